@@ -1,0 +1,46 @@
+"""Compile symbolic optimal-control models into fast solvers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from codegen.errors import BuildError as BuildError
+    from codegen.errors import ModelError as ModelError
+    from codegen.errors import SolveError as SolveError
+    from codegen.library import Library as Library
+    from codegen.library import load as load
+    from codegen.model.declarations import Parameter as Parameter
+    from codegen.model.declarations import Soft as Soft
+    from codegen.model.model import Model as Model
+    from codegen.simulation import Simulation as Simulation
+    from codegen.simulation import simulate as simulate
+    from codegen.solution import Solution as Solution
+    from codegen.solution import Status as Status
+
+# Imported on first use, so that a built folder loads without sympy or CasADi.
+_HOMES = {
+    "BuildError": "errors",
+    "Library": "library",
+    "Model": "model.model",
+    "ModelError": "errors",
+    "Parameter": "model.declarations",
+    "Simulation": "simulation",
+    "Soft": "model.declarations",
+    "Solution": "solution",
+    "SolveError": "errors",
+    "Status": "solution",
+    "load": "library",
+    "simulate": "simulation",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'codegen' has no attribute '{name}'")
+    globals()[name] = getattr(import_module(f"codegen.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

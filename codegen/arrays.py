@@ -1,0 +1,67 @@
+"""Users' numbers, as float64 arrays of a known shape."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+def numbers(value: Any, what: str) -> Array:
+    """A C-ordered float64 copy of `value`."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biufO" or (given.dtype.kind == "O" and None in given):
+            raise TypeError
+        return np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{what} must be real numbers, not {value!r:.80}.") from None
+
+
+def finite(array: Array, what: str) -> Array:
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} must be finite, but holds {array[~np.isfinite(array)][0]}.")
+    return array
+
+
+def vector(value: Any, size: int, what: str, *, broadcast: bool = False) -> Array:
+    """`size` numbers, from a flat array, a row or a column; with `broadcast`, from one too."""
+    array = numbers(value, what)
+    if broadcast and array.ndim == 0:
+        return np.full(size, array)
+    if array.shape not in ((size,), (size, 1), (1, size)) and (array.ndim, size) != (0, 1):
+        raise ValueError(f"{what} must have {size} entries, but has shape {array.shape}.")
+    return array.reshape(size)
+
+
+def rows(value: Any, counts: tuple[int, ...], size: int, what: str) -> Array:
+    """A row of `size` numbers per stage, for one of `counts` stages.
+
+    One row stands for all. The result has `counts[0]` rows: a shorter table repeats its last.
+    """
+    array = numbers(value, what)
+    if size == 1 and array.ndim == 1:
+        array = array[:, None]
+    if array.ndim == 2 and array.shape[1] == size and len(array) in counts:
+        return array[np.minimum(np.arange(counts[0]), len(array) - 1)]
+    if array.shape in ((), (size,), (size, 1), (1, size)):
+        return np.broadcast_to(array.ravel(), (counts[0], size)).copy()
+    shapes = " or ".join(str((count, size)) for count in counts)
+    raise ValueError(
+        f"{what} must have {size} entries, or a row per stage with shape {shapes}, "
+        f"but has shape {np.shape(value)}."
+    )
+
+
+def split(flat: Array, shapes: list[tuple[int, ...]]) -> list[Array]:
+    """Views of consecutive parts of `flat`, with these shapes."""
+    parts, start = [], 0
+    for shape in shapes:
+        end = start + math.prod(shape)
+        parts.append(flat[start:end].reshape(shape))
+        start = end
+    return parts

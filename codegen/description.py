@@ -1,0 +1,45 @@
+"""What solvers need to know of a model, as plain data that a manifest can hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ParameterInfo:
+    name: str
+    size: int
+    default: list[Any]  # `size` numbers; if per stage, one row of them or a row per stage
+    per_stage: bool
+    bounds: list[list[float]] | None  # [low, high] if the solver is free to optimise it
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    states: list[str]
+    controls: list[str]
+    parameters: list[ParameterInfo]
+    constraints: list[str]  # as the user wrote them, in the runtime's row order
+    horizon: int
+    x0: list[float]
+    u_guess: list[list[float]]  # one row, or a row per stage
+    uses_time: bool
+    has_dt: bool
+    has_running_cost: bool
+    options: dict[str, dict[str, Any]]
+    singular: dict[str, list[str]]  # per model function, its operations with a limited domain
+
+    @property
+    def nx(self) -> int:
+        return len(self.states)
+
+    @property
+    def nu(self) -> int:
+        return len(self.controls)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Description:
+        parameters = [ParameterInfo(**entry) for entry in fields["parameters"]]
+        return cls(**{**fields, "parameters": parameters})

@@ -1,0 +1,36 @@
+"""The exceptions that users catch."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+
+class ModelError(ValueError):
+    """The model is faulty."""
+
+
+class BuildError(RuntimeError):
+    """C could not be compiled, stored or loaded."""
+
+
+class SolveError(RuntimeError):
+    """A solver did not converge.
+
+    `solution` is where it stopped. After `control`, `control` is a safe control to apply.
+    """
+
+    def __init__(self, message: str, solution: Any = None, control: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+        self.control = control
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`, with the nearest one as a suggestion."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name), known, n=1)
+    suggestion = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    choices = f"Choose from: {', '.join(known)}." if known else "There are none."
+    return f"Unknown {kind} '{name}'.{suggestion} {choices}"

@@ -1,0 +1,11 @@
+"""Sizes past which we refuse at once. docs/model.md states them."""
+
+MAX_STATES = 500
+MAX_CONTROLS = 100
+MAX_HORIZON = 1_000_000
+MAX_SUBSTEPS = 10_000
+# Operations in the model as written, and in one derivative generated from it.
+MAX_MODEL_OPERATIONS = 200_000
+MAX_ROUTINE_OPERATIONS = 500_000
+MAX_WORKSPACE_BYTES = 8 * 2**30
+MAX_SIMULATION_STEPS = 10_000_000

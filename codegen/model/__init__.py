@@ -1,0 +1,1 @@
+"""From sympy or CasADi expressions to one checked graph."""

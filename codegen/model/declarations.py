@@ -1,0 +1,31 @@
+"""Wrappers with which a model declares parameters and soft constraints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A symbol, or a vector of them, whose value changes without a rebuild.
+
+    A `per_stage` one takes a row per stage. iLQR and GNMS optimise a `free` one, within
+    `bounds=(low, high)`.
+    """
+
+    symbol: Any
+    default: Any
+    name: str | None = None
+    per_stage: bool = False
+    free: bool = False
+    bounds: tuple[Any, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Soft:
+    """A relation that may be broken, for `weight * excess**2 + linear * excess` per stage."""
+
+    relation: Any
+    weight: Any
+    linear: Any = 0

@@ -1,0 +1,173 @@
+"""The sympy front end: each distinct subexpression is translated once."""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import reduce
+from numbers import Real
+from typing import Any
+
+import casadi as ca
+import sympy as sp
+from sympy.core.function import AppliedUndef
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from codegen.errors import ModelError
+from codegen.limits import MAX_MODEL_OPERATIONS
+from codegen.model import front_end
+from codegen.model.front_end import Relation, entries
+from codegen.model.graph import column
+from codegen.model.sympy_functions import FUNCTIONS
+
+_SYMBOLS = (sp.Symbol, AppliedUndef, sp.Derivative, MatrixElement, sp.Indexed)
+_UNEVALUATED = (
+    sp.Derivative, sp.Sum, sp.Product, sp.Integral, sp.Subs, sp.Trace, sp.Determinant,
+    MatrixElement,
+)  # fmt: skip
+
+
+class SympyFrontEnd:
+    def __init__(self) -> None:
+        self._symbols: dict[sp.Basic, ca.SX] = {}
+        # By identity: comparing two equal expressions walks them as trees, in exponential time.
+        self._done: dict[int, tuple[sp.Basic, Any]] = {}
+
+    def declare(self, symbols: Any, what: str) -> ca.SX:
+        declared = []
+        for symbol in _scalars(symbols):
+            if not isinstance(symbol, _SYMBOLS):
+                raise front_end.not_a_symbol(what, symbol)
+            if symbol in self._symbols:
+                raise front_end.declared_twice(what, _name(symbol))
+            self._symbols[symbol] = ca.SX.sym(_name(symbol))
+            declared.append(self._symbols[symbol])
+        return column(declared)
+
+    def translate(self, expressions: Any, what: str) -> ca.SX:
+        return column([self._scalar(item, what) for item in _scalars(expressions)])
+
+    def relations(self, relation: Any, what: str) -> list[Relation]:
+        if isinstance(relation, sp.And | sp.Tuple):
+            return [part for item in relation.args for part in self.relations(item, what)]
+        if relation is True or relation is sp.true or relation is sp.false:
+            raise ModelError(
+                f"{what} holds a relation that sympy has already decided to be {relation}. If "
+                "that follows from an assumption such as positive=True, drop the assumption."
+            )
+        if relation is False:
+            raise ModelError(
+                f"{what} holds a plain False, which is what a == b gives in sympy. "
+                "Write sp.Eq(a, b)."
+            )
+        if not isinstance(relation, sp.Eq | sp.Le | sp.Lt | sp.Ge | sp.Gt):
+            raise front_end.not_a_relation(what, relation)
+        is_equality = isinstance(relation, sp.Eq)
+        left, right = relation.args if is_equality else (relation.lts, relation.gts)
+        excess = self.translate(left, what) - self.translate(right, what)
+        # Printing walks a tree too, so only short relations are quoted.
+        text = f"{relation!s:.120}" if ca.n_nodes(excess) < 40 else what
+        return [Relation(row, is_equality, text) for row in ca.vertsplit(excess)]
+
+    def _scalar(self, root: Any, what: str) -> ca.SX:
+        if isinstance(root, Real):
+            root = sp.Float(float(root))
+        if not isinstance(root, sp.Basic):
+            raise front_end.foreign(what, root, "sympy")
+        pending = [root]
+        while pending:
+            node = pending[-1]
+            if id(node) in self._done:
+                pending.pop()
+            elif missing := [arg for arg in _operands(node) if id(arg) not in self._done]:
+                pending += missing
+            else:
+                self._done[id(node)] = node, self._convert(node, what)
+                if len(self._done) > MAX_MODEL_OPERATIONS:
+                    raise ModelError(
+                        f"{what} takes the model past the limit of {MAX_MODEL_OPERATIONS:,} "
+                        "operations. Avoid sp.expand and symbolic inverses."
+                    )
+        return self._value(root)
+
+    def _value(self, node: sp.Basic) -> Any:
+        return self._done[id(node)][1]
+
+    def _convert(self, node: sp.Basic, what: str) -> Any:
+        if isinstance(node, _SYMBOLS) and node in self._symbols:
+            return self._symbols[node]
+        if isinstance(node, _UNEVALUATED) and (evaluated := _evaluate(node)) != node:
+            return self._scalar(evaluated, what)
+        if isinstance(node, _SYMBOLS):
+            raise self._undeclared(node, what)
+        if node.is_Atom and node.is_number:
+            if not node.is_extended_real:
+                raise ModelError(f"{what} holds {node}, which is not a real number.")
+            return ca.SX(float(node))
+        if node.is_Add:
+            return reduce(operator.add, map(self._value, node.args))
+        if node.is_Mul:
+            return self._product(node)
+        if node.is_Pow:
+            return self._power(node.base, self._value(node.exp))
+        name = type(node).__name__
+        if name not in FUNCTIONS:
+            raise ModelError(
+                f"{what} uses '{name}', which has no C equivalent here. Write it with elementary "
+                "functions, Abs, Min, Max or Piecewise."
+            )
+        return FUNCTIONS[name](*map(self._value, node.args))
+
+    def _product(self, node: sp.Mul) -> ca.SX:
+        """sympy holds x / 3 as (1/3) * x and x / y as x * y**-1; both round better as written."""
+        above, below = [], []
+        for factor in node.args:
+            if factor.is_Rational and max(abs(factor.p), factor.q) < 2**24:
+                above.append(ca.SX(factor.p))
+                below.append(ca.SX(factor.q))
+            elif factor.is_Pow and factor.exp.is_Number and factor.exp < 0:
+                below.append(self._power(factor.base, -self._value(factor.exp)))
+            else:
+                above.append(self._value(factor))
+        return math.prod(above, start=ca.SX(1)) / math.prod(below, start=ca.SX(1))
+
+    def _power(self, base: sp.Basic, exponent: ca.SX) -> ca.SX:
+        is_root = exponent.is_constant() and float(exponent) == 0.5
+        return ca.sqrt(self._value(base)) if is_root else self._value(base) ** exponent
+
+    def _undeclared(self, node: sp.Basic, what: str) -> ModelError:
+        has_namesake = any(_name(node) == _name(other) for other in self._symbols)
+        if isinstance(node, AppliedUndef) and not has_namesake:
+            return ModelError(
+                f"{what} uses '{node}', an unknown function. Write it out, or declare it as a "
+                "state, control or parameter."
+            )
+        return front_end.undeclared(what, _name(node), has_namesake)
+
+
+def _scalars(value: Any) -> list[Any]:
+    scalars: list[Any] = []
+    for item in entries(value):
+        if isinstance(item, sp.MatrixExpr):
+            item = item.as_explicit()
+        is_container = isinstance(item, sp.MatrixBase | sp.NDimArray | sp.Tuple)
+        scalars += sp.flatten(item) if is_container else [item]
+    return scalars
+
+
+def _operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
+    is_known = node.is_Add or node.is_Mul or node.is_Pow or type(node).__name__ in FUNCTIONS
+    return node.args if is_known and not isinstance(node, _SYMBOLS) else ()
+
+
+def _evaluate(node: sp.Basic) -> sp.Basic:
+    if isinstance(node, sp.Trace | sp.Determinant):
+        node = node.func(node.arg.as_explicit())
+    return node.doit()
+
+
+def _name(symbol: sp.Basic) -> str:
+    """`q` for the dynamic symbol q(t), and `q_dot` for its derivative."""
+    if isinstance(symbol, sp.Derivative):
+        return f"{_name(symbol.expr)}_{'d' * symbol.derivative_count}ot"
+    return str(symbol.name if isinstance(symbol, sp.Symbol | AppliedUndef) else symbol)

@@ -1,0 +1,72 @@
+"""What the two front ends have in common."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+import casadi as ca
+import numpy as np
+
+from codegen.errors import ModelError
+
+
+class Relation(NamedTuple):
+    """`excess <= 0`, or `excess == 0`."""
+
+    excess: ca.SX
+    is_equality: bool
+    text: str
+
+
+class FrontEnd(Protocol):
+    def declare(self, symbols: Any, what: str) -> ca.SX:
+        """A column of new SX symbols, named as the user's, that stand for them from now on."""
+
+    def translate(self, expressions: Any, what: str) -> ca.SX:
+        """The user's vector, as an SX column of the declared symbols."""
+
+    def relations(self, relation: Any, what: str) -> list[Relation]:
+        """The scalar relations that one entry of `constraints` stands for."""
+
+
+def entries(value: Any) -> list[Any]:
+    """The items of nested lists, tuples and NumPy arrays, or `value` alone."""
+    if isinstance(value, np.ndarray):
+        return entries(value.tolist())
+    if isinstance(value, list | tuple):
+        return [entry for item in value for entry in entries(item)]
+    return [value]
+
+
+def undeclared(what: str, name: str, has_namesake: bool) -> ModelError:
+    fix = (
+        f"The model declares a different symbol that is also called '{name}': create it once, "
+        "with one set of assumptions, and use that everywhere."
+        if has_namesake
+        else f"Add '{name}' to the parameters or replace it with a number."
+    )
+    return ModelError(f"{what} uses '{name}', which is not a state, control or parameter. {fix}")
+
+
+def not_a_symbol(what: str, item: Any) -> ModelError:
+    return ModelError(f"{what} must be symbols, but holds {item!s:.80} ({type(item).__name__}).")
+
+
+def declared_twice(what: str, name: str) -> ModelError:
+    return ModelError(
+        f"'{name}' in {what} is declared twice. A symbol is one state, control or parameter."
+    )
+
+
+def foreign(what: str, item: Any, library: str) -> ModelError:
+    return ModelError(
+        f"{what} holds {item!s:.80} ({type(item).__name__}), which is neither a number nor a "
+        f"{library} expression. Write the whole model in the library that its states come from."
+    )
+
+
+def not_a_relation(what: str, item: Any) -> ModelError:
+    return ModelError(
+        f"{what} holds {item!s:.80}, which is not a relation. Write a <= b, a >= b, or for an "
+        "equality sp.Eq(a, b) in sympy and a == b in CasADi."
+    )

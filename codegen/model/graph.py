@@ -1,0 +1,94 @@
+"""A CasADi SX graph as a Python list of operations, for passes that CasADi does not have."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import casadi as ca
+
+OPERATION_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name[:3] == "OP_"}
+
+# Operations that are not finite, or have no finite derivative, somewhere.
+SINGULAR = {
+    "sqrt", "log", "log1p", "pow", "constpow", "asin", "acos", "acosh", "atanh", "atan2", "tan",
+    "div", "inv",
+}  # fmt: skip
+SUPPORTED = SINGULAR | {
+    "const", "input", "add", "sub", "mul", "neg", "sq", "twice", "exp", "expm1", "sin", "cos",
+    "atan", "sinh", "cosh", "tanh", "asinh", "erf", "hypot", "fabs", "sign", "copysign", "fmin",
+    "fmax", "floor", "ceil", "fmod", "remainder", "lt", "le", "eq", "ne", "not", "and", "or",
+    "if_else_zero",
+}  # fmt: skip
+
+
+class Node(NamedTuple):
+    op: str
+    args: tuple[int, ...]  # earlier nodes
+    value: Any = None  # a constant's number, or an input's (array, index)
+
+
+@dataclass(frozen=True)
+class Trace:
+    nodes: list[Node]
+    outputs: list[list[int]]  # the node behind each entry of each output
+
+
+def function(inputs: Sequence[ca.SX], outputs: Sequence[ca.SX]) -> ca.Function:
+    """Dense outputs, with equal subexpressions merged and a work slot for each node."""
+    dense = [ca.densify(ca.vec(ca.SX(output))) for output in outputs]
+    return ca.Function("f", list(inputs), dense, {"cse": True, "live_variables": False})
+
+
+def trace(f: ca.Function) -> Trace:
+    nodes: list[Node] = []
+    outputs = [[0] * f.nnz_out(i) for i in range(f.n_out())]
+    node_in_slot: dict[int, int] = {}
+    for k in range(f.n_instructions()):
+        op = OPERATION_NAMES[f.instruction_id(k)]
+        reads, writes = f.instruction_input(k), f.instruction_output(k)
+        if op == "output":
+            outputs[writes[0]][writes[1]] = node_in_slot[reads[0]]
+            continue
+        if op == "const":
+            node = Node(op, (), f.instruction_constant(k))
+        elif op == "input":
+            node = Node(op, (), tuple(reads))
+        else:
+            node = Node(op, tuple(node_in_slot[slot] for slot in reads))
+        for slot in writes:
+            node_in_slot[slot] = len(nodes)
+        nodes.append(node)
+    return Trace(nodes, outputs)
+
+
+def operations(expression: ca.SX) -> set[str]:
+    """The names of the operations in `expression`."""
+    f = ca.Function("f", ca.symvar(expression), [expression])
+    return {OPERATION_NAMES[f.instruction_id(k)] for k in range(f.n_instructions())} - {"output"}
+
+
+def column(entries: Sequence[Any]) -> ca.SX:
+    """`vertcat` that gives an SX column even of numbers or of nothing."""
+    return ca.vertcat(ca.SX(0, 1), *entries)
+
+
+def depends(expression: ca.SX, symbols: ca.SX) -> bool:
+    """Whether any of `symbols` appears, if only in a condition, which `ca.depends_on` may miss."""
+    wanted = {symbol.element_hash() for symbol in symbols.nonzeros()}
+    return any(symbol.element_hash() in wanted for symbol in ca.symvar(ca.SX(expression)))
+
+
+def sums_of_squares(nodes: list[Node]) -> list[bool]:
+    """For each node, whether it is plainly a sum of squares with nonnegative constant weights."""
+    found: list[bool] = []
+    for node in nodes:
+        if node.op == "const":
+            found.append(node.value >= 0)
+        elif node.op == "sq" or (node.op == "mul" and node.args[0] == node.args[1]):
+            found.append(True)
+        else:
+            keeps_form = node.op in ("add", "mul", "div", "twice")
+            found.append(keeps_form and all(found[arg] for arg in node.args))
+    return found
