@@ -1,0 +1,104 @@
+"""Derivatives that stay finite wherever the true ones are."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import casadi as ca
+
+from codegen.model import graph
+from codegen.model.graph import Node
+from codegen.model.problem import Constraint, Problem
+
+# Added under a root at zero: far below rounding, yet its -3/2 power fits the precision.
+_TINY = {"float64": 1e-100, "float32": 1e-24}
+_CODES = {name: code for code, name in graph.OPERATION_NAMES.items()}
+
+
+def jacobian(f: ca.SX, z: ca.SX) -> ca.SX:
+    # Going backwards, a branch not taken contributes 0 * NaN if it is undefined there.
+    options = {"allow_reverse": "if_else_zero" not in graph.operations(f)}
+    return ca.sparsify(ca.jacobian(f, z, options))
+
+
+def gradient(f: ca.SX, z: ca.SX) -> ca.SX:
+    return jacobian(f, z).T
+
+
+def lower_hessian(f: ca.SX, z: ca.SX) -> ca.SX:
+    return ca.tril(ca.sparsify(ca.jacobian(gradient(f, z), z, {"allow_reverse": False})))
+
+
+def differentiable(problem: Problem, precision: str) -> Problem:
+    """The same problem, rewritten so that norms have the right derivatives at zero."""
+
+    def rewrite(expression: ca.SX) -> ca.SX:
+        return _rewrite(expression, problem.z, _TINY[precision])
+
+    def rewrite_rows(rows: list[Constraint]) -> list[Constraint]:
+        return [replace(row, excess=rewrite(row.excess)) for row in rows]
+
+    return replace(
+        problem,
+        dynamics=rewrite(problem.dynamics),
+        stage_cost=rewrite(problem.stage_cost),
+        running_cost=rewrite(problem.running_cost),
+        terminal_cost=rewrite(problem.terminal_cost),
+        control_constraints=rewrite_rows(problem.control_constraints),
+        state_constraints=rewrite_rows(problem.state_constraints),
+        terminal_constraints=rewrite_rows(problem.terminal_constraints),
+    )
+
+
+def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
+    if not graph.operations(expression) & {"sqrt", "hypot", "pow", "constpow", "fabs"}:
+        return expression
+    symbols = ca.symvar(expression)
+    trace = graph.trace(graph.function([graph.column(symbols)], [expression]))
+    nodes, is_sum_of_squares = trace.nodes, graph.sums_of_squares(trace.nodes)
+    values: list[ca.SX] = []
+    # Products with a factor |a|, as (a, the other factors).
+    magnitudes: dict[int, tuple[int, ca.SX]] = {}
+
+    def lifted(index: int) -> ca.SX:
+        """A radicand, raised from zero only if it is flat there, as v·v is and x is not."""
+        radicand = values[index]
+        if is_sum_of_squares[index]:
+            return radicand + tiny
+        slope = ca.norm_1(jacobian(radicand, z))
+        return radicand + ca.if_else(slope == 0, tiny, 0)
+
+    def product(index: int, left: int, right: int) -> ca.SX:
+        """|a| |a| becomes a², whose curvature at zero the slope sign(0) = 0 would lose."""
+        first, second = magnitudes.get(left), magnitudes.get(right)
+        if first and second and first[0] == second[0]:
+            return first[1] * second[1] * values[first[0]] ** 2
+        if found := first or second:
+            magnitudes[index] = found[0], found[1] * values[right if first else left]
+        return values[left] * values[right]
+
+    def replay(index: int, node: Node) -> ca.SX:
+        args = [values[arg] for arg in node.args]
+        if node.op == "const":
+            return ca.SX(node.value)
+        if node.op == "input":
+            return symbols[node.value[1]]
+        if node.op == "sqrt":
+            return ca.sqrt(lifted(node.args[0]))
+        if node.op == "hypot":
+            return ca.sqrt(args[0] ** 2 + args[1] ** 2 + tiny)
+        if node.op in ("pow", "constpow") and not _is_whole(nodes[node.args[1]]):
+            return lifted(node.args[0]) ** args[1]
+        if node.op in ("mul", "sq"):
+            return product(index, node.args[0], node.args[-1])
+        if node.op == "fabs":
+            magnitudes[index] = node.args[0], ca.SX(1)
+        return (ca.SX.unary if len(args) == 1 else ca.SX.binary)(_CODES[node.op], *args)
+
+    for index, node in enumerate(nodes):
+        values.append(replay(index, node))
+    return graph.column([values[index] for index in trace.outputs[0]])
+
+
+def _is_whole(node: Node) -> bool:
+    return node.op == "const" and float(node.value).is_integer()

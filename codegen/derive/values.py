@@ -1,0 +1,187 @@
+"""The model's own functions, with no derivative: all that MPPI and DP need."""
+
+from __future__ import annotations
+
+import math
+
+import casadi as ca
+import numpy as np
+
+from codegen.derive.code import ModelCode, Routine, Table
+from codegen.model.graph import column
+from codegen.model.integrators import TABLEAUS, explicit_step
+from codegen.model.problem import Constraint, Problem
+
+# Past this many operations in the ode's Jacobian times its evaluations in a step, chaining the
+# integrator's stages in loops runs about as fast as straight-line code and compiles far sooner.
+_UNROLL_LIMIT = 2000
+
+
+def is_looped(problem: Problem) -> bool:
+    """Whether runtime/integrator.h takes the steps, and not code generated for a whole step."""
+    if problem.integrator is None:
+        return False
+    evaluations = len(TABLEAUS[problem.integrator].nodes) * problem.substeps
+    if evaluations == 1:
+        return False
+    rates = ca.vertcat(problem.dynamics, problem.running_cost)
+    # An entry of a Jacobian takes about two operations beyond the function's own.
+    size = ca.n_nodes(rates) + 2 * ca.jacobian_sparsity(rates, problem.z).nnz()
+    return bool(evaluations * size > _UNROLL_LIMIT)
+
+
+def unrolled_step(problem: Problem) -> tuple[ca.SX, list[tuple[ca.SX, ca.SX, float]]]:
+    """The next state, and the running cost's quadrature rule as (weight, state, fraction)."""
+    if problem.integrator is None:
+        return problem.at_time(problem.dynamics), []
+
+    def slope(x: ca.SX, fraction: float) -> ca.SX:
+        return at_point(problem, problem.dynamics, x, fraction)
+
+    tableau = TABLEAUS[problem.integrator]
+    end, points = explicit_step(slope, problem.x, problem.dt, tableau, problem.substeps)
+    return end, points if problem.description.has_running_cost else []
+
+
+def at_point(problem: Problem, expression: ca.SX, x: ca.SX, fraction: float) -> ca.SX:
+    return ca.substitute(problem.at_time(expression, fraction), problem.x, x)
+
+
+def increments(problem: Problem, fraction: ca.SX) -> ca.SX:
+    """The rates of the states, and of the running cost if any, times the length of a substep."""
+    running = [problem.running_cost] if problem.description.has_running_cost else []
+    rates = problem.at_time(ca.vertcat(problem.dynamics, *running), fraction)
+    return rates * (problem.dt / problem.substeps)
+
+
+def stage_excess(problem: Problem) -> ca.SX:
+    """A stage's constraint rows. The start is given, so those of states alone read 0 there."""
+    control = [row.excess for row in problem.control_constraints]
+    state = [ca.if_else(problem.stage > 0, row.excess, 0) for row in problem.state_constraints]
+    return problem.at_time(column(control + state))
+
+
+def terminal_excess(problem: Problem) -> ca.SX:
+    rows = problem.state_constraints + problem.terminal_constraints
+    return problem.at_time(column([row.excess for row in rows]))
+
+
+def values(problem: Problem, precision: str) -> ModelCode:
+    at = {"z": problem.z, "p": problem.p}
+    terminal = problem.at_time(problem.terminal_cost)
+    low, high = _rounded_inward(problem.u_min, problem.u_max, precision)
+    bounds = {"u_min": problem.at_time(low), "u_max": problem.at_time(high)}
+    code = ModelCode(
+        sizes={
+            "NX": problem.x.numel(),
+            "NU": problem.u.numel(),
+            "NP": problem.parameter_symbols(per_stage=False).numel(),
+            "NQ": problem.parameter_symbols(per_stage=True).numel(),
+            "SINGLE_PRECISION": precision == "float32",
+            "HAS_RUNNING_COST": problem.description.has_running_cost,
+        },
+        routines=[
+            Routine("model_terminal_cost", "The cost at the last state.", {"l": terminal}, at),
+            Routine("model_bounds", "The bounds of a stage's controls.", bounds, {"p": problem.p}),
+        ],
+    )
+    step = _looped_step(problem) if is_looped(problem) else _whole_step(problem)
+    return code | step | _constraints(problem) | _free_parameters(problem)
+
+
+def _whole_step(problem: Problem) -> ModelCode:
+    end, points = unrolled_step(problem)
+    running = sum(w * at_point(problem, problem.running_cost, x, when) for w, x, when in points)
+    outputs = {"f": end, "l": problem.at_time(problem.stage_cost) + running}
+    comment = "The next state and the cost of one stage."
+    step = Routine("model_step", comment, outputs, {"z": problem.z, "p": problem.p})
+    return ModelCode({"LOOPED_INTEGRATOR": 0}, routines=[step])
+
+
+def _looped_step(problem: Problem) -> ModelCode:
+    tableau, fraction = TABLEAUS[str(problem.integrator)], ca.SX.sym("fraction")
+    at = {"z": problem.z, "p": problem.p}
+    cost = {"l": problem.at_time(problem.stage_cost)}
+    return ModelCode(
+        sizes={
+            "LOOPED_INTEGRATOR": 1,
+            "RK_STAGES": len(tableau.nodes),
+            "SUBSTEPS": problem.substeps,
+        },
+        tables=[
+            Table("rk_node", "How far into a substep each slope is taken.", [*tableau.nodes], True),
+            Table("rk_weight", "The share of each slope in the substep.", [*tableau.weights], True),
+        ],
+        routines=[
+            Routine("model_stage_cost", "A stage's cost, but for the running cost.", cost, at),
+            Routine(
+                "model_slope",
+                "The rates of the states and the running cost, times the length of a substep.",
+                {"slope": increments(problem, fraction)},
+                at | {"fraction": fraction},
+            ),
+        ],
+    )
+
+
+def _constraints(problem: Problem) -> ModelCode:
+    control, state = problem.control_constraints, problem.state_constraints
+    rows = problem.constraints
+    sizes = {"NG": len(rows), "NG_CONTROL": len(control), "NG_STAGE": len(control) + len(state)}
+    if not rows:
+        return ModelCode(sizes)
+
+    def routine(name: str, what: str, excess: ca.SX, held: list[Constraint]) -> Routine:
+        prices = column([math.inf if row.price is None else row.price for row in held])
+        outputs = {"g": excess, "price": problem.at_time(prices)}
+        comment = f"By how much {what} breaks each constraint, and the price of a unit of that."
+        return Routine(name, comment, outputs, {"z": problem.z, "p": problem.p})
+
+    last = rows[len(control) :]
+    return ModelCode(
+        sizes,
+        [Table("is_equality", "Whether g = 0, or g <= 0.", [int(r.is_equality) for r in rows])],
+        [
+            routine("model_constraints", "a stage", stage_excess(problem), control + state),
+            routine("model_terminal_constraints", "the end", terminal_excess(problem), last),
+        ],
+    )
+
+
+def _free_parameters(problem: Problem) -> ModelCode:
+    if not problem.free_states:
+        return ModelCode({"NFREE": 0})
+    index: list[int] = []
+    low: list[float] = []
+    high: list[float] = []
+    offset = 0
+    for info in problem.description.parameters:
+        if info.bounds:
+            index += range(offset, offset + info.size)
+            low += info.bounds[0]
+            high += info.bounds[1]
+        offset += 0 if info.per_stage else info.size
+    tables = [
+        Table("free_index", "The parameter that each of the last NFREE states starts from.", index),
+        Table("free_min", "Its lower bound.", low, True),
+        Table("free_max", "Its upper bound.", high, True),
+    ]
+    return ModelCode({"NFREE": problem.free_states}, tables)
+
+
+def _rounded_inward(low: ca.SX, high: ca.SX, precision: str) -> tuple[ca.SX, ca.SX]:
+    """Constant bounds that still hold in float64 after rounding: float32's 0.1 is above 0.1."""
+    real = np.dtype(precision).type
+
+    def toward(bound: ca.SX, other: ca.SX, direction: float) -> ca.SX:
+        if not bound.is_constant() or (other.is_constant() and float(other) == float(bound)):
+            return bound
+        with np.errstate(over="ignore"):
+            nearest = real(float(bound))
+        is_outside = direction * float(nearest) < direction * float(bound)
+        return ca.SX(
+            float(np.nextafter(nearest, real(direction * math.inf)) if is_outside else nearest)
+        )
+
+    pairs = list(zip(ca.vertsplit(low), ca.vertsplit(high), strict=True))
+    return column([toward(a, b, 1) for a, b in pairs]), column([toward(b, a, -1) for a, b in pairs])

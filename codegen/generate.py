@@ -1,0 +1,28 @@
+"""Programs made on demand from a model: derive, then emit."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+
+from codegen.derive.recipes import RECIPES
+from codegen.emit.render import model_files
+from codegen.model.problem import Problem
+from codegen.native.program import Program
+from codegen.native.source import Source
+
+# CasADi's graphs share nodes, and count their references without a lock.
+_DERIVING = threading.Lock()
+
+
+class ModelSource(Source):
+    def __init__(self, problem: Problem, precision: str, name: str) -> None:
+        super().__init__(replace(problem.description, name=name), precision)
+        self.problem = problem
+
+    def _generate(self, name: str) -> Program:
+        with _DERIVING:
+            code = RECIPES[name](self.problem, self.precision)
+            files = model_files(code, self.description, self.precision)
+        # A variant such as trajectory_exact differs in its generated code alone.
+        return Program.assemble(name, f"desktop/{name.partition('_')[0]}.c", files)

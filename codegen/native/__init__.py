@@ -1,0 +1,1 @@
+"""Compile C, cache it and load it."""

@@ -1,0 +1,53 @@
+"""Which instructions this CPU has, and which of them to compile for."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from codegen.errors import BuildError, unknown_name
+
+# For each choice of CODEGEN_ISA: the compiler's flags, and the CPU features that it takes.
+_X86 = {
+    "native": (["-march=native"], set[str]()),
+    "avx512": (["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"], {"avx512dq", "avx512vl"}),
+    "avx2": (["-mavx2", "-mfma"], {"avx2", "fma"}),
+    "sse2": ([], set()),
+}
+_ARM = {"native": (["-mcpu=native"], set[str]()), "neon": ([], set())}
+_BY_MACHINE = {"x86_64": _X86, "amd64": _X86, "aarch64": _ARM, "arm64": _ARM}
+
+
+@cache
+def features() -> frozenset[str]:
+    """Code built where these were the features runs wherever they all are."""
+    if sys.platform == "linux":
+        info = Path("/proc/cpuinfo").read_text()
+        listed = re.findall(r"^(?:flags|Features|isa)\s*:(.*)", info, re.MULTILINE)[:1]
+        names = " ".join(listed).split()
+    else:
+        info = subprocess.run(["sysctl", "hw.optional"], capture_output=True, text=True).stdout
+        names = re.findall(r"^hw\.optional\.(?:arm\.)?(\w+?)(?:_0)?: 1$", info, re.MULTILINE)
+    return frozenset([sys.platform, platform.machine(), *names])
+
+
+def _choices() -> dict[str, tuple[list[str], set[str]]]:
+    vector = _BY_MACHINE.get(platform.machine().lower(), {"native": ([], set())})
+    return {**vector, "scalar": (["-DVECTOR_BYTES=0"], set())}
+
+
+def instruction_sets() -> list[str]:
+    """The values of CODEGEN_ISA that this CPU can run."""
+    return [name for name, (_, needed) in _choices().items() if needed <= features()]
+
+
+def target_flags() -> list[str]:
+    chosen = os.environ.get("CODEGEN_ISA") or "native"
+    if chosen not in instruction_sets():
+        raise BuildError(unknown_name("CODEGEN_ISA for this CPU", chosen, instruction_sets()))
+    return _choices()[chosen][0]

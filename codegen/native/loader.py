@@ -1,0 +1,57 @@
+"""Open a compiled library through cffi, which needs no Python headers."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cffi
+import numpy as np
+
+from codegen.errors import BuildError
+from codegen.limits import MAX_WORKSPACE_BYTES
+
+# Of runtime/desktop/driver.h and runtime/desktop/evaluate.h. A library has one set or the other.
+_INTERFACE = """
+size_t codegen_bytes(void *scratch, const int64_t *sizes);
+void *codegen_create(void *memory, const int64_t *sizes, double *exchange);
+int codegen_set(void *driver, const char *name, const double *values);
+int codegen_get(void *driver, const char *name, double *values);
+int codegen_solve(void *driver);
+int codegen_control(void *driver);
+int codegen_resume(void *driver);
+void codegen_publish(void *driver);
+void codegen_reset(void *driver);
+void codegen_evaluate(void *memory, double *results, const double *z, const double *p);
+"""
+
+
+@cache
+def ffi() -> cffi.FFI:
+    interface = cffi.FFI()
+    interface.cdef(_INTERFACE)
+    return interface
+
+
+@cache
+def open_library(path: Path) -> Any:
+    try:
+        return ffi().dlopen(str(path))
+    except OSError as error:
+        raise BuildError(f"Could not load {path}: {error}") from None
+
+
+def pointer(array: np.ndarray[Any, Any], kind: str = "double") -> Any:
+    """A C pointer that keeps the array alive."""
+    return ffi().from_buffer(f"{kind}[]", array.data)
+
+
+def workspace(size: int, what: str) -> Any:
+    """Zeroed memory, which the C aligns for itself."""
+    if size > MAX_WORKSPACE_BYTES:
+        raise ValueError(
+            f"{what} would take {size / 2**30:,.1f} GiB of memory; the limit is "
+            f"{MAX_WORKSPACE_BYTES / 2**30:g} GiB. Choose smaller sizes."
+        )
+    return pointer(np.zeros(size, np.uint8), "char")

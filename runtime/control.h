@@ -1,0 +1,58 @@
+// What every solver does around its own work, for one solve and for a step of receding horizon.
+//
+// Include this after a solver, which has a `Solver` with a `plan`, and:
+//   solver_restart   forget all but the options
+//   solver_shift     move what it knows one stage on
+//   solver_begin     start from a state; returns STATUS_RUNNING if there is work to do
+//   solver_iterate   a bounded piece of work; returns STATUS_RUNNING if there is more
+//   solver_finish    complete the plan, and return the final status
+#ifndef CODEGEN_CONTROL_H
+#define CODEGEN_CONTROL_H
+
+// Start from x with the plan as it stands.
+OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
+  Plan *plan = &s->plan;
+  const Status status = plan->is_changed ? update_bounds(plan) : STATUS_RUNNING;
+  plan->iterations = 0;
+  plan->cost = plan->violation = NOT_A_NUMBER;
+  for (int k = 0; k < plan->horizon; k++) {
+    Knot *knot = &plan->knot[k];
+    for (int a = 0; a < NU; a++)
+      knot->fallback[a] = knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
+  }
+  if (status != STATUS_RUNNING) return status;
+  for (int i = 0; i < NX_MODEL; i++)
+    if (!is_finite(x[i])) return fail(plan, STATUS_BAD_STATE, PART_DYNAMICS, 0, i);
+  const Status begun = solver_begin(s, x);
+  plan->is_changed = false;
+  return begun;
+}
+
+// A step of receding horizon starts from the last plan, if there is one.
+INLINE Status begin_control(Solver *s, const real x[NX_MODEL], bool shift) {
+  if (!s->plan.is_usable) solver_restart(s);
+  else if (shift) solver_shift(s);
+  return begin(s, x);
+}
+
+INLINE Status finish(Solver *s, Status status) {
+  if (status != STATUS_BAD_STATE && status != STATUS_BAD_BOUNDS) status = solver_finish(s, status);
+  if (!is_failure(status)) s->plan.is_usable = true;
+  return status;
+}
+
+// Set the control to apply. After a failure it comes from the last good plan, which then goes on.
+OUTLINE Status finish_control(real u[NU], Solver *s, Status status) {
+  Plan *plan = &s->plan;
+  status = finish(s, status);
+  if (is_failure(status) && status != STATUS_BAD_STATE) {
+    const bool had_plan = plan->is_usable;
+    solver_restart(s);
+    for (int k = 0; k < plan->horizon; k++) copy(plan->knot[k].z + NX, plan->knot[k].fallback, NU);
+    plan->is_usable = had_plan;
+  }
+  copy(u, plan->knot[0].z + NX, NU);
+  return status;
+}
+
+#endif

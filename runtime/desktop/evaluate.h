@@ -1,0 +1,18 @@
+// The interface through which Python evaluates the model at one point, by the solvers' own code.
+// Include this after a `Work` type and an `evaluate(results, work, z, p)`.
+#ifndef CODEGEN_DESKTOP_EVALUATE_H
+#define CODEGEN_DESKTOP_EVALUATE_H
+
+EXPORT size_t codegen_bytes(void *scratch, const int64_t *sizes) {
+  (void)scratch, (void)sizes;
+  return sizeof(Work) + ALIGNMENT;
+}
+
+EXPORT void codegen_evaluate(void *memory, double *results, const double *z, const double *p) {
+  vreal z_lanes[NZ], p_lanes[P_SIZE];
+  for (int i = 0; i < NZ; i++) z_lanes[i] = splat((real)z[i]);
+  for (int i = 0; i < P_SIZE; i++) p_lanes[i] = splat((real)p[i]);
+  evaluate(results, (Work *)arena_in(memory).base, z_lanes, p_lanes);
+}
+
+#endif

@@ -1,0 +1,47 @@
+// iLQR, GNMS and DDP for Python.
+#include "desktop/memory.h"
+#include "trajectory/solver.h"
+
+static void lay_out(Solver *s, Arena *arena, const int64_t *sizes) {
+  const size_t knots = (size_t)sizes[0] + 1;
+  s->step = take(arena, knots, sizeof(Step));
+  s->trial = take(arena, knots, sizeof(Trial));
+  s->expansion = take(arena, ROUND_UP(knots, LANES), sizeof(Expansion));
+}
+
+static bool set(Solver *s, const char *name, const double *value) {
+  Options *options = &s->options;
+  if (is_named(name, "tolerance")) options->tolerance = (real)*value;
+  else if (is_named(name, "constraint_tolerance")) options->constraint_tolerance = (real)*value;
+  else if (is_named(name, "intervals")) options->intervals = (int)*value;
+  else if (is_named(name, "line_search_steps")) options->line_search_steps = (int)*value;
+  else if (is_named(name, "hessian")) options->hessian = (Hessian)*value;
+  else return false;
+  return true;
+}
+
+static bool get(Solver *s, const char *name, double *values) {
+  (void)s, (void)name, (void)values;
+  return false;
+}
+
+static void report(double *figures, const Solver *s) {
+  figures[0] = (double)s->sweep.decrement;
+  figures[1] = (double)s->step_size;
+  figures[2] = (double)s->mu;
+  figures[3] = s->is_exact;
+}
+
+static void on_restart(Solver *s, bool has_x_guess, bool is_redo) {
+  s->has_state_guess = has_x_guess;
+  if (is_redo) s->nudges_left = 0;
+}
+
+// A stationary guess that its nudge did not improve on was the optimum: give it back unchanged.
+static bool nudge_was_in_vain(const Solver *s) {
+  return merit(s) >= s->cost_before_nudge - s->options.tolerance * magnitude(s->cost_before_nudge);
+}
+
+#define ON_RESTART on_restart
+#define SHOULD_REDO nudge_was_in_vain
+#include "desktop/driver.h"

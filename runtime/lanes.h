@@ -1,0 +1,204 @@
+// `vreal` is LANES reals that arithmetic treats alike: a vector register, or one plain real.
+// Everything that depends on the instruction set is in this file.
+#ifndef CODEGEN_LANES_H
+#define CODEGEN_LANES_H
+
+#include "real.h"
+
+#ifndef VECTOR_BYTES
+#if defined(__AVX512DQ__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#elif defined(__x86_64__) || defined(__aarch64__)
+#define VECTOR_BYTES 16
+#else
+#define VECTOR_BYTES 0
+#endif
+#endif
+
+#if VECTOR_BYTES == 0
+
+#define LANES 1
+typedef real vreal;
+typedef real_bits vbits;
+typedef bool vmask;  // what a comparison gives; combine with & and |
+#define LANE(v, i) (*((void)(i), &(v)))
+
+INLINE vreal splat(real x) { return x; }
+INLINE vreal choose(vmask condition, vreal yes, vreal no) { return condition ? yes : no; }
+INLINE bool any(vmask condition) { return condition; }
+INLINE vreal vsqrt(vreal x) { return LIBM(sqrt)(x); }
+INLINE vreal vfabs(vreal x) { return magnitude(x); }
+// With a NaN on either side, these give b.
+INLINE vreal vlarger(vreal a, vreal b) { return larger(a, b); }
+INLINE vreal vsmaller(vreal a, vreal b) { return smaller(a, b); }
+INLINE void transpose(vreal *restrict out, const vreal *restrict in) { *out = *in; }
+
+// A product rounded by itself, and not fused into the addition that follows.
+INLINE vreal unfused(vreal product) {
+  volatile vreal rounded = product;
+  return rounded;
+}
+
+#else
+
+#define LANES (VECTOR_BYTES / REAL_BYTES)
+typedef real vreal __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits vbits __attribute__((vector_size(VECTOR_BYTES)));
+typedef signed_bits vmask __attribute__((vector_size(VECTOR_BYTES)));
+#define LANE(v, i) (((real *)&(v))[i])
+
+INLINE vreal splat(real x) { return x - (vreal){0}; }
+INLINE vreal vfabs(vreal x) { return (vreal)((vbits)x & ((real_bits)-1 >> 1)); }
+
+INLINE vreal choose(vmask condition, vreal yes, vreal no) {
+  return (vreal)((condition & (vmask)yes) | (~condition & (vmask)no));
+}
+
+// Single instructions, in assembly: <immintrin.h> takes longer to parse than a model to compile.
+#ifdef __aarch64__
+
+#if SINGLE_PRECISION
+#define SHAPE ".4s"
+#else
+#define SHAPE ".2d"
+#endif
+#define REGISTER "w"
+
+INLINE bool any(vmask condition) { return (((__uint128_t)condition)) != 0; }
+INLINE vreal vlarger(vreal a, vreal b) { return choose(a > b, a, b); }
+INLINE vreal vsmaller(vreal a, vreal b) { return choose(a < b, a, b); }
+
+INLINE vreal vsqrt(vreal x) {
+  __asm__("fsqrt %0" SHAPE ", %0" SHAPE : "+w"(x));
+  return x;
+}
+
+#else
+
+#if SINGLE_PRECISION
+#define SHAPE "ps"
+#define SIGNS "vpmovd2m"
+#else
+#define SHAPE "pd"
+#define SIGNS "vpmovq2m"
+#endif
+#define REGISTER "v"
+#ifdef __AVX__
+#define UNARY(name) "v" name SHAPE " %1, %0"
+#define BINARY(name, a, b) __asm__("v" name SHAPE " %2, %1, %0" : "=v"(a) : "v"(a), "v"(b))
+#else
+#define UNARY(name) name SHAPE " %1, %0"
+#define BINARY(name, a, b) __asm__(name SHAPE " %1, %0" : "+x"(a) : "x"(b))
+#endif
+
+INLINE bool any(vmask condition) {
+  uint16_t signs;
+#if VECTOR_BYTES == 64
+  __asm__(SIGNS " %1, %0" : "=k"(signs) : "v"(condition));
+#else
+  uint32_t word;
+  __asm__(UNARY("movmsk") : "=r"(word) : "x"(condition));
+  signs = (uint16_t)word;
+#endif
+  return signs != 0;
+}
+
+INLINE vreal vlarger(vreal a, vreal b) {
+  BINARY("max", a, b);
+  return a;
+}
+
+INLINE vreal vsmaller(vreal a, vreal b) {
+  BINARY("min", a, b);
+  return a;
+}
+
+INLINE vreal vsqrt(vreal x) {
+  __asm__(UNARY("sqrt") : "=v"(x) : "v"(x));
+  return x;
+}
+
+#endif
+
+INLINE vreal unfused(vreal product) {
+  __asm__("" : "+" REGISTER(product));
+  return product;
+}
+
+// The lanes of two vectors in turn, from lane i of each on.
+#define ZIP2(i) (i), (i) + LANES
+#define ZIP4(i) ZIP2(i), ZIP2((i) + 1)
+#define ZIP8(i) ZIP4(i), ZIP4((i) + 2)
+#if LANES == 2
+#define ZIPPED ZIP2
+#elif LANES == 4
+#define ZIPPED ZIP4
+#elif LANES == 8
+#define ZIPPED ZIP8
+#else
+#define ZIPPED(i) ZIP8(i), ZIP8((i) + 4)
+#endif
+#ifdef __clang__
+#define ZIP(a, b, i) __builtin_shufflevector(a, b, ZIPPED(i))
+#else
+#define ZIP(a, b, i) __builtin_shuffle(a, b, (vmask){ZIPPED(i)})
+#endif
+
+// Of LANES vectors, seen as a square matrix.
+INLINE void transpose(vreal *restrict out, const vreal *restrict in) {
+  vreal a[LANES], b[LANES];
+  UNROLL for (int i = 0; i < LANES; i++) a[i] = in[i];
+  UNROLL for (int round = 1; round < LANES; round *= 2) {
+    UNROLL for (int i = 0; i < LANES / 2; i++) {
+      b[2 * i] = ZIP(a[i], a[i + LANES / 2], 0);
+      b[2 * i + 1] = ZIP(a[i], a[i + LANES / 2], LANES / 2);
+    }
+    UNROLL for (int i = 0; i < LANES; i++) a[i] = b[i];
+  }
+  UNROLL for (int i = 0; i < LANES; i++) out[i] = a[i];
+}
+
+#endif
+
+INLINE vbits bits_of(vreal x) {
+  vbits bits;
+  memcpy(&bits, &x, sizeof x);
+  return bits;
+}
+
+INLINE vreal from_bits(vbits bits) {
+  vreal x;
+  memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+INLINE vreal vload(const real *from) {
+  vreal x;
+  memcpy(&x, from, sizeof x);
+  return x;
+}
+
+INLINE void vstore(real *to, vreal x) { memcpy(to, &x, sizeof x); }
+INLINE vreal vclamp(vreal x, vreal low, vreal high) { return vsmaller(vlarger(x, low), high); }
+
+// (0, 1, 2, ...)
+INLINE vreal lane_numbers(void) {
+  static const real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return vload(numbers);
+}
+
+INLINE real lane_sum(vreal x) {
+  real sum = 0;
+  for (int lane = 0; lane < LANES; lane++) sum += LANE(x, lane);
+  return sum;
+}
+
+INLINE real lane_max(vreal x) {
+  real most = LANE(x, 0);
+  for (int lane = 1; lane < LANES; lane++) most = larger(LANE(x, lane), most);
+  return most;
+}
+
+#endif

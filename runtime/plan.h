@@ -1,0 +1,136 @@
+// The plan that every solver works on, with the parameters and bounds that it is made for.
+#ifndef CODEGEN_PLAN_H
+#define CODEGEN_PLAN_H
+
+#include "dynamics.h"
+#include "status.h"
+
+// The states that the user declared. Free parameters ride along behind them.
+#define NX_MODEL (NX - NFREE)
+
+// An array with an item per knot. An export fixes HORIZON; the desktop lays the arrays out.
+#ifdef HORIZON
+#define PER_KNOT(Type, name) Type name[HORIZON + 1]
+#else
+#define PER_KNOT(Type, name) Type *name
+#endif
+
+// Knot k starts stage k. The last one has a state and parameters only.
+typedef struct {
+  real z[NZ];      // (x, u)
+  real K[NU][NX];  // off the plan, apply u + K dx
+  real u_min[NU], u_max[NU];
+  real guess[NU];     // where a cold start begins
+  real fallback[NU];  // the last good plan, while a new one is under way
+  real q[SOME(NQ)];   // the stage's parameters
+} Knot;
+
+typedef struct {
+  Integrator integrator;
+  int horizon;
+  real p[SOME(NP)];  // the parameters that all stages share
+  real start_time;
+  bool is_changed;  // set by whoever changes a parameter or the time
+  bool is_usable;   // as a warm start
+  real cost, violation;
+  int iterations;
+  Fault fault;
+  PER_KNOT(Knot, knot);
+} Plan;
+
+INLINE Status fail(Plan *plan, Status status, Part part, int stage, int index) {
+  plan->fault = (Fault){part, stage, index};
+  return status;
+}
+
+// The entries of p that no stage changes.
+INLINE void load_shared(vreal p[P_SIZE], const Plan *plan) {
+  for (int i = 0; i < NP; i++) p[i] = splat(plan->p[i]);
+  p[P_START_TIME] = splat(plan->start_time);
+}
+
+// The rest of p, with stage k in every lane.
+INLINE void load_stage(vreal p[P_SIZE], const Plan *plan, int k) {
+  for (int i = 0; i < NQ; i++) p[P_STAGE_PARAMETERS + i] = splat(plan->knot[k].q[i]);
+  p[P_STAGE] = splat((real)k);
+}
+
+// A block is LANES knots, one per lane, from `first` on. Lanes past `last` repeat it.
+INLINE int knot_in_lane(int first, int lane, int last) {
+  return first + lane < last ? first + lane : last;
+}
+
+OUTLINE void load_block(vreal z[NZ], vreal p[P_SIZE], const Plan *plan, int first, int last) {
+  for (int lane = 0; lane < LANES; lane++) {
+    const Knot *knot = &plan->knot[knot_in_lane(first, lane, last)];
+    UNROLL for (int i = 0; i < NZ; i++) LANE(z[i], lane) = knot->z[i];
+    for (int i = 0; i < NQ; i++) LANE(p[P_STAGE_PARAMETERS + i], lane) = knot->q[i];
+  }
+  p[P_STAGE] = vsmaller((real)first + lane_numbers(), splat((real)last));
+}
+
+// Evaluate the bounds, which may depend on the parameters and on time.
+OUTLINE Status update_bounds(Plan *plan) {
+  vreal p[P_SIZE], low[NU], high[NU];
+  Status status = STATUS_RUNNING;
+  load_shared(p, plan);
+  for (int k = plan->horizon - 1; k >= 0; k--) {
+    Knot *knot = &plan->knot[k];
+    load_stage(p, plan, k);
+    model_bounds(low, high, p);
+    for (int a = 0; a < NU; a++) {
+      const real least = LANE(low[a], 0), most = LANE(high[a], 0);
+      const bool has_room = least <= most && least <= LARGEST && most >= -LARGEST;
+      if (!has_room) status = fail(plan, STATUS_BAD_BOUNDS, PART_CONSTRAINT, k, a);
+      // Bounds without room leave the last ones in place, so that the fallback stays finite.
+      if (has_room) knot->u_min[a] = least, knot->u_max[a] = most;
+    }
+  }
+  return status;
+}
+
+// Go back to the first guess, with no feedback.
+OUTLINE void restart_plan(Plan *plan) {
+  for (int k = 0; k <= plan->horizon; k++) {
+    Knot *knot = &plan->knot[k];
+    memset(knot->z, 0, sizeof knot->z);
+    memset(knot->K, 0, sizeof knot->K);
+    copy(knot->z + NX, knot->guess, NU);
+  }
+  plan->is_usable = false;
+}
+
+// Drop the first stage and repeat the last control.
+OUTLINE void shift_plan(Plan *plan) {
+  const int last = plan->horizon - 1;
+  for (int k = 0; k < last; k++) {
+    copy(plan->knot[k].z, plan->knot[k + 1].z, NZ);
+    memcpy(plan->knot[k].K, plan->knot[k + 1].K, sizeof plan->knot[k].K);
+  }
+  copy(plan->knot[last].z, plan->knot[last + 1].z, NX);
+}
+
+// Roll the plan out from x0 by itself, to tell where it first stops being finite.
+OUTLINE Status find_not_finite(Plan *plan, const real x0[NX]) {
+  vreal z[NZ], p[P_SIZE], f[NX], l;
+  real cost = 0;
+  load_shared(p, plan);
+  for (int i = 0; i < NX; i++) z[i] = splat(x0[i]);
+  for (int k = 0; k < plan->horizon; k++) {
+    load_stage(p, plan, k);
+    for (int a = 0; a < NU; a++) z[NX + a] = splat(plan->knot[k].z[NX + a]);
+    advance_once(f, &l, z, p, &plan->integrator);
+    for (int i = 0; i < NX; i++) {
+      if (!is_finite(LANE(f[i], 0))) return fail(plan, STATUS_NOT_FINITE, PART_DYNAMICS, k, i);
+      z[i] = f[i];
+    }
+    cost += LANE(l, 0);
+    if (!is_finite(cost)) return fail(plan, STATUS_NOT_FINITE, PART_STAGE_COST, k, -1);
+  }
+  load_stage(p, plan, plan->horizon);
+  model_terminal_cost(&l, z, p);
+  const Part part = NG > 0 && is_finite(LANE(l, 0)) ? PART_CONSTRAINT : PART_TERMINAL_COST;
+  return fail(plan, STATUS_NOT_FINITE, part, part == PART_CONSTRAINT ? -1 : plan->horizon, -1);
+}
+
+#endif

@@ -1,0 +1,71 @@
+// The floating-point type, and small helpers on it.
+#ifndef CODEGEN_REAL_H
+#define CODEGEN_REAL_H
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "sizes.h"
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "-ffast-math and -ffinite-math-only delete the solver's NaN checks: compile without them"
+#endif
+
+#if SINGLE_PRECISION
+typedef float real;
+typedef uint32_t real_bits;
+typedef int32_t signed_bits;
+#define REAL_BYTES 4
+#define REAL(constant) constant##f
+#define LIBM(function) function##f
+#define EPSILON FLT_EPSILON
+#define LARGEST FLT_MAX
+#else
+typedef double real;
+typedef uint64_t real_bits;
+typedef int64_t signed_bits;
+#define REAL_BYTES 8
+#define REAL(constant) constant
+#define LIBM(function) function
+#define EPSILON DBL_EPSILON
+#define LARGEST DBL_MAX
+#endif
+#define INFINITE ((real)INFINITY)
+#define NOT_A_NUMBER ((real)NAN)
+
+#ifdef __GNUC__
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline, unused))
+#define UNROLL _Pragma("GCC unroll 16")
+#else
+#define INLINE static inline
+#define OUTLINE static
+#define UNROLL
+#endif
+
+// The length of an array of n items, since C has no empty array.
+#define SOME(n) ((n) > 0 ? (n) : 1)
+#define ROUND_UP(n, unit) (((n) + (unit) - 1) / (unit) * (unit))
+
+INLINE real magnitude(real x) { return LIBM(fabs)(x); }
+INLINE real larger(real a, real b) { return a > b ? a : b; }
+INLINE real smaller(real a, real b) { return a < b ? a : b; }
+// A NaN comes out as `low`.
+INLINE real clamp(real x, real low, real high) { return smaller(larger(x, low), high); }
+INLINE bool is_finite(real x) { return magnitude(x) <= LARGEST; }
+
+INLINE bool all_finite(const real *x, int n) {
+  bool finite = true;
+  for (int i = 0; i < n; i++) finite &= is_finite(x[i]);
+  return finite;
+}
+
+INLINE void copy(real *restrict to, const real *restrict from, int n) {
+  memcpy(to, from, (size_t)n * sizeof(real));
+}
+
+#endif

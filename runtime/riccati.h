@@ -1,0 +1,152 @@
+// One step of the Riccati recursion, on fixed sizes and the sparsity of F = [A B]:
+//
+//   Q(dz) = l(dz) + V(F dz + d)        du = k + K dx minimises Q        V(dx) = Q(dx, du)
+#ifndef CODEGEN_RICCATI_H
+#define CODEGEN_RICCATI_H
+
+#include "box_qp.h"
+#include "expansion.h"
+
+// A matrix is stored in strips of ROW columns, so that a strip is a vector of `row`s.
+#define STRIPS(n) (((n) + ROW - 1) / ROW)
+#if ROW == 1
+#define ENTRY(M, i, j) ((M)[j][i])
+#define ELEMENT(v, j) ((v)[j])
+#else
+#define ENTRY(M, i, j) LANE((M)[(j) / ROW][i], (j) % ROW)
+#define ELEMENT(v, j) (((real *)(v))[j])
+#endif
+
+#if SCALAR_RICCATI
+#define FOR_STATES UNROLL for
+#else
+#define FOR_STATES for
+#endif
+
+// V and Q take turns in the same memory: Vxx is the corner of zz where Qxx was, and Vx starts z.
+// Only the lower triangle of Qzz is set.
+typedef struct {
+  row zz[STRIPS(NZ)][ROUND_UP(NZ, ROW)], z[STRIPS(NZ)];
+  row VF[STRIPS(NZ)][ROUND_UP(NX + 1, ROW)];
+} Value;
+
+INLINE void transpose_tile(row *restrict out, const row *restrict in) {
+#if ROW == 1
+  *out = *in;
+#else
+  transpose(out, in);
+#endif
+}
+
+INLINE void add_sparse(Value *V, const real *values, const short *rows, const short *columns,
+                       int count) {
+#if SCALAR_RICCATI
+  _Pragma("GCC unroll 32")
+#endif
+  for (int e = 0; e < count; e++) ENTRY(V->zz, rows[e], columns[e]) += values[e];
+}
+
+// Copy Vxx's lower triangle to its upper one. Rounding would otherwise build up over the horizon.
+INLINE void mirror(Value *V) {
+  FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
+    FOR_STATES (int below = c + 1; below < STRIPS(NX); below++)
+      transpose_tile(&V->zz[below][c * ROW], &V->zz[c][below * ROW]);
+#if ROW > 1
+    row *tile = &V->zz[c][c * ROW], flipped[ROW];
+    transpose(flipped, tile);
+    UNROLL for (int i = 0; i < ROW; i++)
+      tile[i] = choose(lane_numbers() <= (real)i, tile[i], flipped[i]);
+#endif
+  }
+}
+
+INLINE void set_terminal_value(Value *V, const TerminalExpansion *terminal) {
+  memset(V->zz, 0, sizeof V->zz);
+  FOR_STATES (int i = 0; i < NX; i++) ELEMENT(V->z, i) = terminal->values[i];
+  add_sparse(V, terminal->values + NX, terminal_row, terminal_column, NH_TERMINAL);
+  mirror(V);
+}
+
+// Move V's origin by the defect: Vx += Vxx d. Returns the change in value, d'Vx + d'Vxx d / 2.
+INLINE real cross_defect(Value *V, const real d[NX]) {
+  real change = 0;
+  FOR_STATES (int i = 0; i < NX; i++) change += d[i] * ELEMENT(V->z, i);
+  FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
+    row sum = V->z[c];
+    FOR_STATES (int i = 0; i < NX; i++) sum += d[i] * V->zz[c][i];
+    V->z[c] = sum;
+  }
+  FOR_STATES (int i = 0; i < NX; i++) change += d[i] * ELEMENT(V->z, i);
+  return change / 2;
+}
+
+// Turn the next stage's V into this stage's Q.
+INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
+  const real *F = stage->values + AT_F;
+
+  // VF = [Vxx Vx]' F. With Vx as one more column, the gradient comes out of the same product.
+  FOR_STATES (int i = 0; i < NX; i++) ENTRY(V->zz, i, NX) = ELEMENT(V->z, i);
+  FOR_STATES (int c = 0; c < STRIPS(NX + 1); c++) {
+    row strip[ROUND_UP(NZ, ROW)];
+    UNROLL for (int j = NZ; j < ROUND_UP(NZ, ROW); j++) strip[j] = (row){0};
+    jacobian_transposed_times(strip, F, V->zz[c], 0);
+    FOR_STATES (int t = 0; t < STRIPS(NZ); t++) transpose_tile(&V->VF[t][c * ROW], &strip[t * ROW]);
+  }
+
+  // Qzz = F' Vxx F + H,  Qz = F' Vx + lz
+  FOR_STATES (int c = 0; c < STRIPS(NZ); c++) {
+    row lz;
+    memcpy(&lz, stage->values + AT_LZ + c * ROW, sizeof lz);
+    jacobian_transposed_times(V->zz[c], F, V->VF[c], c * ROW);
+    V->z[c] = V->VF[c][NX] + lz;
+  }
+  add_sparse(V, stage->values + AT_H, hessian_row, hessian_column, NH);
+}
+
+// The QP in the n variables of Q from `first` on, with mu/2 |d|^2 added. The caller sets its bounds.
+INLINE void extract_qp(BoxQp *qp, const Value *V, int first, int n, real mu) {
+  FOR_CONTROLS (int a = 0; a < n; a++) {
+    qp->g[a] = ELEMENT(V->z, first + a);
+    FOR_CONTROLS (int b = 0; b < a; b++) qp->H[a][b] = qp->H[b][a] = ENTRY(V->zz, first + a, first + b);
+    qp->H[a][a] = ENTRY(V->zz, first + a, first + a) + mu;
+  }
+}
+
+// How much the step d lowers the QP's cost.
+INLINE real qp_decrease(const BoxQp *qp, const real d[], int n) {
+  real change = 0;
+  FOR_CONTROLS (int a = 0; a < n; a++) {
+    real slope = qp->g[a] + qp->H[a][a] * d[a] / 2;
+    FOR_CONTROLS (int b = 0; b < a; b++) slope += qp->H[a][b] * d[b];
+    change += slope * d[a];
+  }
+  return -change;
+}
+
+// Turn Q into this stage's V, given the step k and the factor of Quu on the free controls.
+INLINE void eliminate_controls(real K[restrict NU][NX], Value *restrict V, const real k[NU],
+                               const Factor *factor) {
+  FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
+    // K = -Quu^-1 Qux,  Vx = Qx + Qux' k
+    row gain[NU];
+    FOR_CONTROLS (int a = 0; a < NU; a++) gain[a] = V->zz[c][NX + a], V->z[c] += k[a] * gain[a];
+    SOLVE_NEGATED(gain, factor, NU);
+    FOR_CONTROLS (int a = 0; a < NU; a++) {
+      if ((c + 1) * ROW <= NX) memcpy(&K[a][c * ROW], &gain[a], sizeof(row));
+      else memcpy(&K[a][NX - NX % ROW], &gain[a], NX % ROW * sizeof(real));
+    }
+
+    // Vxx = Qxx + Qux' K
+    FOR_STATES (int t = c; t < STRIPS(NX); t++) {
+      UNROLL for (int i = 0; i < ROW; i++) {
+        if (t * ROW + i >= NX) break;
+        row sum = V->zz[c][t * ROW + i];
+        FOR_CONTROLS (int a = 0; a < NU; a++) sum += ENTRY(V->zz + t, NX + a, i) * gain[a];
+        V->zz[c][t * ROW + i] = sum;
+      }
+    }
+  }
+  mirror(V);
+}
+
+#endif

@@ -1,0 +1,29 @@
+// Products with the model's sparse matrices.
+#ifndef CODEGEN_SPARSE_H
+#define CODEGEN_SPARSE_H
+
+#include "lanes.h"
+
+// The Riccati step works on `row`s: ROW neighbouring entries in a row of a matrix.
+#if defined(SCALAR_RICCATI) && !SCALAR_RICCATI
+typedef vreal row;
+#define ROW LANES
+#else
+typedef real row;
+#define ROW 1
+#endif
+
+// The body of a product that is too large to unroll. It is a macro because the types of the
+// matrix and of the vector vary; the tables are those that codegen generates for `name`.
+#define SPARSE_PRODUCT(name, rows)                                         \
+  for (int i = first; i < (rows); i++) {                                   \
+    memset(&out[i], 0, sizeof out[i]);                                     \
+    for (int e = name##_start[i]; e < name##_start[i + 1]; e++) {          \
+      const int slot = name##_slot[e], j = name##_column[e];               \
+      if (slot < 0) out[i] += name##_factor[e] * in[j];                    \
+      else out[i] += name##_factor[e] * values[slot] * in[j];              \
+    }                                                                      \
+  }                                                                        \
+  (void)0
+
+#endif

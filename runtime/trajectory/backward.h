@@ -1,0 +1,210 @@
+// The backward pass: expand the plan, and sweep the Riccati recursion from the last stage to the
+// first, with the control bounds in each stage's QP.
+#ifndef CODEGEN_TRAJECTORY_BACKWARD_H
+#define CODEGEN_TRAJECTORY_BACKWARD_H
+
+#include "trajectory/lagrangian.h"
+
+// The arguments of the model's functions for a block of stages.
+typedef struct {
+  vreal z[NZ], p[P_SIZE];
+#if NG > 0
+  Rows rows;
+#endif
+} Block;
+
+#if NG > 0
+#define MULTIPLIERS(block) (block)->rows.y
+#define WEIGHTS(block) (block)->rows.w
+#else
+#define MULTIPLIERS(block) NULL
+#define WEIGHTS(block) NULL
+#endif
+
+INLINE void load_arguments(Block *block, const Solver *s, int first) {
+  load_shared(block->p, &s->plan);
+  load_block(block->z, block->p, &s->plan, first, s->plan.horizon - 1);
+#if NG > 0
+  load_rows(&block->rows, s, first);
+#endif
+}
+
+INLINE const Expansion *expansion_of(const Solver *s, int k) {
+#if MULTIPLE_SHOOTING
+  return &s->expansion[k];
+#else
+  (void)k;
+  return (const Expansion *)s->block;
+#endif
+}
+
+OUTLINE Status expand_block(Solver *s, int first) {
+  Block at;
+  load_arguments(&at, s, first);
+  expand(s->block, at.z, at.p, MULTIPLIERS(&at), WEIGHTS(&at), &s->sensitivities);
+  if (!all_lanes_finite(s->block, EXPANSION_USED)) return blame_expansion(&s->plan, s->block, first);
+#if MULTIPLE_SHOOTING
+  scatter(s->expansion[first].values, s->block, ROUND_UP(EXPANSION_USED, LANES));
+#endif
+  return STATUS_RUNNING;
+}
+
+OUTLINE Status expand_end(Solver *s) {
+#if NG > 0
+  Rows rows;
+  load_rows(&rows, s, s->plan.horizon);
+  return expand_terminal(&s->terminal, &s->plan, rows.y + NG_CONTROL, rows.w + NG_CONTROL,
+                         s->is_exact);
+#else
+  return expand_terminal(&s->terminal, &s->plan, NULL, NULL, false);
+#endif
+}
+
+#if HAS_CURVATURE
+// Move the costate back over stage k, under the last pass's feedback, which keeps it from growing
+// on unstable dynamics:  costate = [I K'] (lz + F' costate)
+INLINE void pull_back_costate(real costate[NX], const Solver *s, int k) {
+  const real *stage = expansion_of(s, k)->values;
+  row in[NX], out[NZ];
+  real pulled[NZ];
+  FOR_STATES (int i = 0; i < NX; i++) in[i] = costate[i] - (row){0};
+  jacobian_transposed_times(out, stage + AT_F, in, 0);
+  FOR_STATES (int j = 0; j < NZ; j++) pulled[j] = ELEMENT(out + j, 0) + stage[AT_LZ + j];
+  FOR_STATES (int i = 0; i < NX; i++) {
+    costate[i] = pulled[i];
+    FOR_CONTROLS (int a = 0; a < NU; a++) costate[i] += s->plan.knot[k].K[a][i] * pulled[NX + a];
+  }
+}
+
+// Full DDP weighs the curvature by the sweep's own Vx, a stage at a time. Otherwise costates are
+// found ahead of the sweep, so that a whole block takes one evaluation. They agree at the optimum.
+OUTLINE void curve_block(Solver *s, int first, int last) {
+  Block at;
+  vreal costates[NX];
+  load_arguments(&at, s, first);
+  if (s->options.hessian == HESSIAN_EXACT) {
+    for (int i = 0; i < NX; i++) costates[i] = splat(ELEMENT(s->V.z, i));
+  } else {
+    real costate[NX];
+    copy(costate, s->costate, NX);
+    memset(costates, 0, sizeof costates);
+    for (int k = last; k >= first; k--) {
+      FOR_STATES (int i = 0; i < NX; i++) LANE(costates[i], k - first) = costate[i];
+      pull_back_costate(costate, s, k);
+    }
+    copy(s->costate, costate, NX);
+  }
+  expand_curvature(s->curvature_block, at.z, at.p, costates, MULTIPLIERS(&at), &s->sensitivities);
+  scatter(s->curvature[0].values, s->curvature_block, ROUND_UP(SOME(NC), LANES));
+}
+#endif
+
+// Solve a QP whose variables stand at `at` within [low, high], and add it to the sweep's sums.
+INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const real at[],
+                    const real low[], const real high[], int n) {
+  FOR_CONTROLS (int a = 0; a < n; a++) qp->low[a] = low[a] - at[a], qp->high[a] = high[a] - at[a];
+  if (!solve_box_qp(d, factor, qp, n)) {
+    sweep->curvature = 0;
+    FOR_CONTROLS (int a = 0; a < n; a++) sweep->curvature += magnitude(qp->H[a][a]);
+    return false;
+  }
+  sweep->decrement += qp_decrease(qp, d, n);
+  FOR_CONTROLS (int a = 0; a < n; a++) {
+    sweep->curvature += magnitude(qp->H[a][a]);
+    sweep->effort += magnitude(qp->H[a][a]) * at[a] * at[a];
+    sweep->largest_k = larger(sweep->largest_k, magnitude(d[a]) / (1 + magnitude(at[a])));
+  }
+  return true;
+}
+
+// Sweep from stage `last` back to `first`. Returns false where Quu is not positive definite.
+OUTLINE bool sweep_stages(Solver *restrict s, int first, int last) {
+#if SCALAR_RICCATI
+  Value in_registers = s->V, *V = &in_registers;
+#else
+  Value *V = &s->V;
+#endif
+  Sweep sweep = s->sweep;
+  for (int k = last; k >= first; k--) {
+    Knot *knot = &s->plan.knot[k];
+#if MULTIPLE_SHOOTING
+    if (s->has_defects || s->options.intervals > 1) {
+      sweep.defect_cost += cross_defect(V, s->step[k].defect);
+      FOR_STATES (int i = 0; i < NX; i++)
+        s->costate_peak[i] = larger(s->costate_peak[i], magnitude(ELEMENT(V->z, i)));
+    }
+#endif
+    pull_back(V, expansion_of(s, k));
+#if HAS_CURVATURE
+    if (s->is_exact) add_sparse(V, s->curvature[k % LANES].values, curvature_row, curvature_column, NC);
+#endif
+    BoxQp qp;
+    Factor factor;
+    real du[NU];
+    extract_qp(&qp, V, NX, NU, s->mu);
+    if (!take_qp(du, &factor, &sweep, &qp, knot->z + NX, knot->u_min, knot->u_max, NU)) {
+      s->sweep.curvature = sweep.curvature;
+      s->plan.fault = (Fault){PART_STAGE_COST, k, -1};
+      return false;
+    }
+    FOR_CONTROLS (int a = 0; a < NU; a++) s->step[k].k[a] = du[a];
+    eliminate_controls(knot->K, V, du, &factor);
+  }
+  s->sweep = sweep;
+#if SCALAR_RICCATI
+  FOR_STATES (int i = 0; i < NX; i++) {
+    s->V.z[i] = V->z[i];
+    FOR_STATES (int j = 0; j < NX; j++) s->V.zz[i][j] = V->zz[i][j];
+  }
+#endif
+  return true;
+}
+
+// Free parameters are the part of the first state that V is minimised over.
+INLINE bool sweep_free_parameters(Solver *s) {
+#if NFREE > 0
+  BoxQp qp;
+  Factor factor;
+  const real *at = s->plan.knot[0].z + NX_MODEL;
+  extract_qp(&qp, &s->V, NX_MODEL, NFREE, s->mu * (real)s->plan.horizon);
+  return take_qp(s->free_step, &factor, &s->sweep, &qp, at, free_min, free_max, NFREE);
+#else
+  (void)s;
+  return true;
+#endif
+}
+
+// Set k and K for every stage. STATUS_NOT_CONVEX asks for more regularisation.
+OUTLINE Status backward_pass(Solver *s) {
+  const int N = s->plan.horizon;
+  const bool is_ddp = s->is_exact && s->options.hessian == HESSIAN_EXACT;
+  Status status = expand_end(s);
+  if (status != STATUS_RUNNING) return status;
+#if MULTIPLE_SHOOTING
+  for (int first = 0; first < N && !s->is_expanded; first += LANES)
+    if ((status = expand_block(s, first)) != STATUS_RUNNING) return status;
+  s->is_expanded = true;
+  memset(s->costate_peak, 0, sizeof s->costate_peak);
+#endif
+  set_terminal_value(&s->V, &s->terminal);
+  s->sweep = (Sweep){0};
+#if HAS_CURVATURE
+  copy(s->costate, s->terminal.values, NX);
+#endif
+
+  for (int last = N - 1; last >= 0;) {
+    const int block = last / LANES * LANES;
+    const int first = is_ddp ? last : s->is_exact || !MULTIPLE_SHOOTING ? block : 0;
+    if (!MULTIPLE_SHOOTING && (status = expand_block(s, block)) != STATUS_RUNNING) return status;
+#if HAS_CURVATURE
+    if (s->is_exact) curve_block(s, block, last);
+#endif
+    if (!sweep_stages(s, first, last)) return STATUS_NOT_CONVEX;
+    last = first - 1;
+  }
+  if (!sweep_free_parameters(s)) return STATUS_NOT_CONVEX;
+  s->sweep.curvature /= (real)(N * NU);
+  return is_finite(s->sweep.decrement) ? STATUS_RUNNING : STATUS_NOT_CONVEX;
+}
+
+#endif

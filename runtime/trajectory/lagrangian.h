@@ -1,0 +1,148 @@
+// Constraints by an augmented Lagrangian. A row g with multiplier m and penalty rho adds
+//
+//   y g - (y - m)^2 / (2 rho)      with      y = clamp(m + rho g, lowest, price)
+//
+// to the cost, where `lowest` is 0, or -price for an equality. Its slope in g is y, which becomes
+// the next multiplier. A finite price makes the row soft, since no multiplier can exceed it.
+#ifndef CODEGEN_TRAJECTORY_LAGRANGIAN_H
+#define CODEGEN_TRAJECTORY_LAGRANGIAN_H
+
+#include "trajectory/state.h"
+
+#if NG > 0
+
+#define RHO_GROWTH 10
+// How far rho may grow, before Quu loses the cost's own curvature to rounding.
+#define RHO_RANGE (SINGLE_PRECISION ? REAL(1e4) : REAL(1e10))
+
+INLINE vreal next_multiplier(vreal g, vreal price, vreal m, real rho, int i) {
+  return vclamp(m + rho * g, is_equality[i] ? -price : splat(0), price);
+}
+
+INLINE vreal penalty_term(vreal g, vreal y, vreal m, real rho) {
+  return y * g - (y - m) * (y - m) * (1 / (2 * rho));
+}
+
+// The penalty of rows first..last-1 at knot k, with g and price starting at row `first`.
+INLINE vreal knot_penalty(const Solver *s, int k, const vreal *g, const vreal *price, int first,
+                          int last) {
+  vreal sum = splat(0);
+  for (int i = first; i < last; i++) {
+    const vreal m = splat(s->step[k].multiplier[i]);
+    const vreal y = next_multiplier(g[i - first], price[i - first], m, s->rho[i], i);
+    sum += penalty_term(g[i - first], y, m, s->rho[i]);
+  }
+  return sum;
+}
+
+INLINE vreal stage_penalty(const Solver *s, int k, const vreal z[NZ], const vreal p[P_SIZE]) {
+  vreal g[SOME(NG_STAGE)], price[SOME(NG_STAGE)];
+  model_constraints(g, price, z, p);
+  return knot_penalty(s, k, g, price, 0, NG_STAGE);
+}
+
+INLINE vreal terminal_penalty(const Solver *s, const vreal z[NZ], const vreal p[P_SIZE]) {
+  vreal g[SOME(NG - NG_CONTROL)], price[SOME(NG - NG_CONTROL)];
+  model_terminal_constraints(g, price, z, p);
+  return knot_penalty(s, s->plan.horizon, g, price, NG_CONTROL, NG);
+}
+
+typedef struct {
+  vreal g[NG], m[NG], y[NG];
+  vreal w[NG];  // the slope of y in g
+} Rows;
+
+OUTLINE void load_rows(Rows *rows, const Solver *s, int first) {
+  vreal price[NG];
+  block_constraints(rows->g, price, &s->plan, first);
+  for (int lane = 0; lane < LANES; lane++) {
+    const int k = first + lane;
+    for (int i = 0; i < NG; i++)
+      LANE(rows->m[i], lane) = k <= s->plan.horizon ? s->step[k].multiplier[i] : 0;
+  }
+  for (int i = 0; i < NG; i++) {
+    const vreal y = rows->y[i] = next_multiplier(rows->g[i], price[i], rows->m[i], s->rho[i], i);
+    const vreal lowest = is_equality[i] ? -price[i] : splat(0);
+    rows->w[i] = choose((y > lowest) & (y < price[i]), splat(s->rho[i]), splat(0));
+  }
+}
+
+typedef struct {
+  real residual[NG];  // the largest |y - m| / rho, which is zero at a feasible, complementary point
+  real worst;
+  real dual_gain;  // what an update of the multipliers would add to the merit
+} Survey;
+
+// Also brings s->penalty up to date.
+OUTLINE void survey_constraints(Survey *survey, Solver *s) {
+  vreal residual[NG], gain = splat(0), penalty = splat(0);
+  memset(residual, 0, sizeof residual);
+  for (int first = 0; first <= s->plan.horizon; first += LANES) {
+    Rows rows;
+    load_rows(&rows, s, first);
+    for (int i = 0; i < NG; i++) {
+      const vreal change = rows.y[i] - rows.m[i];
+      residual[i] = vlarger(residual[i], vfabs(change));
+      gain += change * change * (1 / s->rho[i]);
+      penalty += penalty_term(rows.g[i], rows.y[i], rows.m[i], s->rho[i]);
+    }
+  }
+  survey->worst = 0, survey->dual_gain = lane_sum(gain), s->penalty = lane_sum(penalty);
+  for (int i = 0; i < NG; i++) {
+    survey->residual[i] = lane_max(residual[i]) / s->rho[i];
+    survey->worst = larger(survey->worst, survey->residual[i]);
+  }
+}
+
+// m = y, and a higher penalty for each row whose residual is not falling fast.
+OUTLINE void update_multipliers(Solver *s, Survey *survey) {
+  for (int first = 0; first <= s->plan.horizon; first += LANES) {
+    Rows rows;
+    load_rows(&rows, s, first);
+    for (int lane = 0; lane < LANES && first + lane <= s->plan.horizon; lane++)
+      for (int i = 0; i < NG; i++) s->step[first + lane].multiplier[i] = LANE(rows.y[i], lane);
+  }
+
+  const real highest_rho = RHO_RANGE * s->first_rho;
+  bool is_hopeless = false;
+  for (int i = 0; i < NG; i++) {
+    const real residual = survey->residual[i], last = s->last_residual[i];
+    if (residual > s->options.constraint_tolerance && residual > last * REAL(0.1)) {
+      is_hopeless |= s->rho[i] >= highest_rho && residual > last * REAL(0.99);
+      s->rho[i] = smaller(s->rho[i] * RHO_GROWTH, highest_rho);
+    }
+    s->last_residual[i] = residual;
+  }
+  s->hopeless_updates = is_hopeless ? s->hopeless_updates + 1 : 0;
+  s->is_expanded = false;
+  survey_constraints(survey, s);
+}
+
+OUTLINE void forget_multipliers(Solver *s) {
+  for (int k = 0; k <= s->plan.horizon; k++)
+    memset(s->step[k].multiplier, 0, sizeof s->step[k].multiplier);
+  for (int i = 0; i < NG; i++) s->rho[i] = 1, s->last_residual[i] = INFINITE;
+  s->first_rho = 0, s->hopeless_updates = 0;
+}
+
+// Choose the first penalties, once the first plan tells the scale of the cost.
+OUTLINE void scale_penalties(Solver *s) {
+  Survey survey;
+  survey_constraints(&survey, s);
+  s->first_rho = REAL(0.1) * larger(magnitude(s->plan.cost), 1) / larger(survey.dual_gain, 1);
+  for (int i = 0; i < NG; i++) s->rho[i] = s->first_rho;
+  survey_constraints(&survey, s);
+}
+
+OUTLINE void shift_multipliers(Solver *s) {
+  const int N = s->plan.horizon;
+  for (int k = 0; k + 1 < N; k++) copy(s->step[k].multiplier, s->step[k + 1].multiplier, NG_STAGE);
+  for (int i = NG_CONTROL; i < NG_STAGE; i++) {
+    s->step[N - 1].multiplier[i] = s->step[N].multiplier[i];
+    s->step[0].multiplier[i] = 0;
+  }
+}
+
+#endif
+
+#endif

@@ -1,0 +1,95 @@
+// What iLQR and GNMS keep between iterations. trajectory/solver.h has the method.
+#ifndef CODEGEN_TRAJECTORY_STATE_H
+#define CODEGEN_TRAJECTORY_STATE_H
+
+#include "constraints.h"
+#include "riccati.h"
+
+// An export of iLQR leaves out the defects, and with them the need to keep every stage's expansion.
+#ifndef MULTIPLE_SHOOTING
+#define MULTIPLE_SHOOTING 1
+#endif
+
+typedef enum { HESSIAN_AUTO, HESSIAN_GAUSS_NEWTON, HESSIAN_EXACT } Hessian;
+
+typedef struct {
+  real tolerance, constraint_tolerance;
+  int intervals;  // of shooting: 1 is iLQR, and the horizon is GNMS
+  int line_search_steps;
+  Hessian hessian;
+} Options;
+
+typedef struct {
+  real k[NU], spare[NU];
+#if NG > 0
+  real multiplier[NG];
+#endif
+#if MULTIPLE_SHOOTING
+  real defect[NX];  // f(x, u) minus the next knot's state
+#endif
+} Step;
+
+// A knot of the line search, with a step length in each lane.
+typedef struct {
+  vreal z[NZ];
+#if MULTIPLE_SHOOTING
+  vreal defect[NX];
+#endif
+} Trial;
+
+// What a backward pass found.
+typedef struct {
+  real decrement;    // the decrease in cost that the full step promises
+  real defect_cost;  // what closing the defects adds to the cost
+  real effort;       // the sum of Quu u^2, a scale for the decrement that no constant cost inflates
+  real curvature;    // the mean of Quu's diagonal, a scale for the regularisation
+  real largest_k, largest_u;
+} Sweep;
+
+typedef struct {
+  Plan plan;
+  Options options;
+  Value V;
+  Sensitivities sensitivities;
+  vreal block[ROUND_UP(EXPANSION_USED, LANES)];
+  TerminalExpansion terminal;
+  Sweep sweep;
+
+  // The merit of the plan is plan.cost + penalty + gap.
+  real penalty, gap;
+  real mu;         // the regularisation
+  real step_size;  // of the last step
+  real last_decrement, ratio, last_cost;
+  int failed_searches;
+  bool is_cold;
+  bool is_expanded, is_exact, has_defects, has_state_guess;
+  int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
+  int nudges_left;
+  real cost_before_nudge;
+
+#if NFREE > 0
+  real free_step[NFREE];
+#endif
+#if NG > 0
+  real rho[NG], last_residual[NG];
+  real first_rho;
+  int hopeless_updates;
+#endif
+#if MULTIPLE_SHOOTING
+  real defect_weight[NX], costate_peak[NX];
+#endif
+#if HAS_CURVATURE
+  vreal curvature_block[ROUND_UP(SOME(NC), LANES)];
+  Curvature curvature[LANES];
+  real costate[NX];
+#endif
+  PER_KNOT(Step, step);
+  PER_KNOT(Trial, trial);
+#if MULTIPLE_SHOOTING
+  PER_KNOT(Expansion, expansion);
+#endif
+} Solver;
+
+INLINE real merit(const Solver *s) { return s->plan.cost + s->penalty + s->gap; }
+
+#endif
