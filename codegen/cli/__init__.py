@@ -1,0 +1,7 @@
+"""The `codegen` command."""
+
+
+def main() -> None:
+    from codegen.cli.app import run
+
+    run()

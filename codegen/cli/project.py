@@ -1,0 +1,60 @@
+"""`codegen new` and `codegen build`."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codegen.cli import arguments, terminal
+from codegen.errors import unknown_name
+from codegen.library import load
+
+_EXAMPLES = {
+    path.stem: path for path in sorted((Path(__file__).parents[1] / "models").glob("*.py"))
+}
+
+
+def new(
+    name: Annotated[str, typer.Argument(help="NAME.py is written.")],
+    example: Annotated[str, typer.Option("--from", help=", ".join(_EXAMPLES))] = "pendulum",
+) -> None:
+    """Start a model file from an example."""
+    example = example.removesuffix(".py")
+    if example not in _EXAMPLES:
+        raise ValueError(unknown_name("example", example, _EXAMPLES))
+    path = Path(f"{name.removesuffix('.py')}.py").expanduser()
+    if path.name in (".py", "codegen.py", "sympy.py", "casadi.py", "numpy.py"):
+        raise ValueError(f"{path} would be empty-named or hide a module. Choose another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("xb") as file:
+            file.write(_EXAMPLES[example].read_bytes())
+    except FileExistsError:
+        raise ValueError(f"{path} exists already. Choose another name, or remove it.") from None
+    print(f"Wrote {path}. Next: codegen solve {shlex.quote(str(path))}")
+
+
+def build(
+    model: arguments.ModelPath,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="The folder; build/NAME by default.")
+    ] = None,
+    solver: Annotated[
+        list[str] | None, typer.Option(help="Build for this solver only. May be repeated.")
+    ] = None,
+    precision: arguments.Precision = None,
+) -> None:
+    """Generate C and compile it, into a folder that loads without sympy, CasADi or a compiler."""
+    started = time.perf_counter()
+    with terminal.working(f"Deriving and compiling {model}"):
+        library = load(model, precision)
+        folder = output or Path("build") / library.name
+        library.build(folder, solver)
+    print(
+        f"Built {folder} in {terminal.duration(time.perf_counter() - started)}: "
+        f"nx={library.nx}, nu={library.nu}, horizon={library.horizon}, {library.precision}."
+    )

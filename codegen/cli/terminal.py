@@ -1,0 +1,97 @@
+"""What commands print. Results go to standard output, and progress to standard error."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import numpy as np
+
+# How long work may go on before a log, which has no spinner, is told of it.
+_QUIET_SECONDS = 3
+
+
+@contextmanager
+def working(message: str) -> Iterator[None]:
+    """Show that slow work is under way. What a model file prints stays out of the results."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+        )
+        with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+            progress.add_task(message)
+            with redirect_stdout(sys.stderr):
+                yield
+        return
+    notice = threading.Timer(_QUIET_SECONDS, print, [f"{message} ..."], {"file": sys.stderr})
+    notice.start()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        notice.cancel()
+
+
+class IterationTable:
+    """Prints rows as they come: the first thirty, then one in ten or one a second."""
+
+    def __init__(self) -> None:
+        self._count, self._last_printed = 0, time.monotonic()
+        self._withheld: Mapping[str, float] | None = None
+
+    def __call__(self, row: Mapping[str, float]) -> None:
+        self._count += 1
+        if self._count == 1:
+            print("  ".join(f"{name:>{_width(name)}}" for name in row))
+        self._withheld = row
+        is_due = self._count <= 30 or (self._count <= 300 and self._count % 10 == 0)
+        if is_due or time.monotonic() - self._last_printed > 1:
+            self.flush()
+
+    def flush(self) -> None:
+        if row := self._withheld:
+            digits = {"cost": 10, "iteration": 10}
+            cells = (f"{v:>{_width(name)}.{digits.get(name, 3)}g}" for name, v in row.items())
+            print("  ".join(cells), flush=True)
+        self._withheld, self._last_printed = None, time.monotonic()
+
+
+def _width(name: str) -> int:
+    return max(len(name), 16 if name == "cost" else 9)
+
+
+def print_summary(rows: Mapping[str, object]) -> None:
+    width = max(map(len, rows))
+    for label, shown in rows.items():
+        print(f"{label:<{width}}  {shown}")
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.1f} {unit}"
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    print(json.dumps(_plain(fields)))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,111 @@
+"""A plan or a closed loop, as a CSV file or a plot."""
+
+from __future__ import annotations
+
+import csv
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from codegen.arrays import Array
+from codegen.library import Library
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# A plot shows this many states and controls at most, and their bounds at this many times.
+_PANELS = 24
+_BOUND_SAMPLES = 300
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    library: Library
+    t: Array
+    x: Array
+    u: Array
+    parameters: Mapping[str, Any]
+    is_plan: bool  # a plan reads per-stage parameters row by row, and a closed loop the first
+
+    def write_csv(self, path: Path) -> None:
+        controls = [*self.u.tolist(), [""] * self.library.nu]
+        rows = zip(self.t.tolist(), self.x.tolist(), controls, strict=True)
+        header = ["t", *self.library.states, *self.library.controls]
+        write_csv(path, header, ([t, *x, *u] for t, x, u in rows))
+
+    def plot(self, path: Path, title: str) -> None:
+        library = self.library
+        controls = range(min(library.nu, _PANELS // 3))
+        states = range(min(library.nx, _PANELS - len(controls)))
+        count = len(states) + len(controls)
+        if left_out := library.nx + library.nu - count:
+            title += f" ({left_out} more states and controls are not shown)"
+        columns = math.ceil(count / 6)
+        rows = math.ceil(count / columns)
+        figure = new_figure(title, max(6.5, 3.6 * columns), 0.6 + 1.3 * rows)
+
+        samples = np.unique(np.linspace(0, len(self.u), _BOUND_SAMPLES).astype(int))
+        low, high = self._bounds(samples)
+        held = np.vstack([self.u, self.u[-1]])
+        panels = [(library.states[i], self.x[:, i], i) for i in states]
+        panels += [(library.controls[a], held[:, a], library.nx + a) for a in controls]
+        for place, (name, series, index) in enumerate(panels):
+            row, column = place % rows, place // rows
+            axes = figure.add_subplot(rows, columns, row * columns + column + 1)
+            is_control = index >= library.nx
+            style = "steps-post" if is_control else "default"
+            axes.plot(self.t, series, color="C1" if is_control else "C0", drawstyle=style)
+            for bound in (low[:, index], high[:, index]):
+                if np.isfinite(bound).any():
+                    axes.plot(self.t[samples], bound, "--", color="0.45", lw=1, drawstyle=style)
+            axes.set_ylabel(name, parse_math=False)
+            axes.margins(x=0)
+            axes.grid(alpha=0.3)
+            if row == rows - 1 or place == count - 1:
+                axes.set_xlabel("time" if library.source.description.has_dt else "stage")
+            else:
+                axes.tick_params(labelbottom=False)
+        figure.align_ylabels()
+        save_figure(figure, path)
+
+    def _bounds(self, samples: Iterable[int]) -> tuple[Array, Array]:
+        """Of (x, u), with a row per sampled knot."""
+        infos = self.library.source.description.parameters
+        low, high = [], []
+        for k in samples:
+            stage = {
+                p.name: self.parameters[p.name][k if self.is_plan else 0]
+                for p in infos
+                if p.per_stage
+            }
+            at = self.library.values(self.x[0], self.u[0], {**self.parameters, **stage}, self.t[k])
+            low.append(np.concatenate([at.x_min, at.u_min]))
+            high.append(np.concatenate([at.x_max, at.u_max]))
+        return np.array(low), np.array(high)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def as_text(cell: object) -> object:
+        """A spreadsheet would run a name such as =A1 as a formula."""
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(as_text, row) for row in (header, *rows))
+
+
+def new_figure(title: str, width: float, height: float) -> Figure:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    return figure
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    # Left to itself, Matplotlib would add .png to a name with no suffix.
+    figure.savefig(path, format=path.suffix[1:].lower() or "png")

@@ -1,0 +1,1 @@
+"""Standalone C for microcontrollers, and its proof on an emulator."""

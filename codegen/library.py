@@ -1,0 +1,136 @@
+"""`load`, and the library of solvers that it returns."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from codegen.arrays import Array
+from codegen.errors import ModelError, unknown_name
+from codegen.native import folder
+from codegen.native.source import PRECISIONS, Source
+from codegen.solvers.base import Solver
+from codegen.solvers.dp import DP
+from codegen.solvers.evaluation import Evaluator
+from codegen.solvers.lqr import LQR
+from codegen.solvers.mppi import MPPI
+from codegen.solvers.trajectory import GNMS, ILQR
+
+if TYPE_CHECKING:
+    from codegen.model.model import Model
+
+SOLVERS: dict[str, type[Solver]] = {kind.name: kind for kind in (ILQR, GNMS, LQR, MPPI, DP)}
+
+
+class Library(Evaluator):
+    """A model, ready to evaluate and to make solvers for. Each compiles when first asked for."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        about = source.description
+        self.name, self.precision = about.name, source.precision
+        self.nx, self.nu, self.horizon = about.nx, about.nu, about.horizon
+        self.states, self.controls = list(about.states), list(about.controls)
+        for solver in about.options:
+            if solver not in SOLVERS:
+                raise ModelError(f"{self.name}: options: {unknown_name('solver', solver, SOLVERS)}")
+
+    def __repr__(self) -> str:
+        return f"<Library {self.name}: nx={self.nx}, nu={self.nu}, {self.precision}>"
+
+    @property
+    def x0(self) -> Array:
+        """The model's default start."""
+        return np.array(self.source.description.x0)
+
+    def ilqr(self, **options: Any) -> ILQR:
+        """Single shooting. `hessian="exact"` is full DDP."""
+        return ILQR(self.source, **options)
+
+    def gnms(self, **options: Any) -> GNMS:
+        """Multiple shooting. `intervals=M` is iLQR-GNMS."""
+        return GNMS(self.source, **options)
+
+    def lqr(self, x_ref: Any = 0, u_ref: Any = 0, **options: Any) -> LQR:
+        """The optimal linear law about a point. The horizon may be `math.inf`."""
+        return LQR(self.source, x_ref=x_ref, u_ref=u_ref, **options)
+
+    def mppi(
+        self,
+        samples: int | None = None,
+        sigma: Any = None,
+        temperature: float | None = None,
+        iterations: int | None = None,
+        **options: Any,
+    ) -> MPPI:
+        """Sampling, for models with no useful derivative."""
+        first = {"samples": samples, "sigma": sigma, "temperature": temperature}
+        return MPPI(self.source, **first, iterations=iterations, **options)
+
+    def dp(
+        self, grid: Any = None, actions: Any = None, discount: float | None = None, **options: Any
+    ) -> DP:
+        """A global controller, by dynamic programming on a grid."""
+        return DP(self.source, grid=grid, actions=actions, discount=discount, **options)
+
+    def solver(self, name: str, /, **options: Any) -> Solver:
+        """A solver by its name."""
+        return _solver_class(name)(self.source, **options)
+
+    def build(self, path: str | os.PathLike[str], solvers: list[str] | None = None) -> None:
+        """Write a folder that `load` opens without sympy, CasADi or a compiler."""
+        names = ["values"] if solvers else ["values", "expansion", "expansion_exact"]
+        for solver in solvers or SOLVERS:
+            names += _solver_class(solver).programs(self.source.description)
+        programs = [self.source.program(name) for name in dict.fromkeys(names)]
+        folder.write(Path(path).expanduser(), self.source.description, self.precision, programs)
+
+
+def load(source: Model | str | os.PathLike[str], precision: str | None = None) -> Library:
+    """The library of a Model, a model file, or a folder from `codegen build`.
+
+    `precision` is "float64" or "float32". It defaults to float64, or to what a folder holds.
+    """
+    if precision not in (None, *PRECISIONS):
+        raise ValueError(unknown_name("precision", precision, PRECISIONS))
+    if not isinstance(source, str | os.PathLike):
+        return from_model(source, precision)
+    path = Path(source).expanduser()
+    if not path.is_dir():
+        return from_model(read_model(path), precision, path)
+    built = folder.Folder(path)
+    if precision not in (None, built.precision):
+        raise ValueError(f"{path} was built for {built.precision}. Build it for {precision}.")
+    return Library(built)
+
+
+def read_model(path: Path) -> Any:
+    """What a model file binds."""
+    from codegen.model.files import run_model_file
+
+    if not path.is_file():
+        with_suffix = Path(f"{path}.py")
+        hint = f" Did you mean {with_suffix}?" if with_suffix.is_file() else ""
+        raise ValueError(f"There is no model file or built folder at {path}.{hint}")
+    return run_model_file(path)
+
+
+def from_model(model: Any, precision: str | None, file: Path | None = None) -> Library:
+    from codegen.generate import ModelSource
+    from codegen.model.assemble import c_name
+    from codegen.model.model import Model
+
+    if not isinstance(model, Model):
+        holder = f"`model` in {file}" if file else "What `load` was given"
+        raise ModelError(f"{holder} is a {type(model).__name__}, not a codegen.Model.")
+    name = c_name(model.name or (file.stem if file else "model"))
+    return Library(ModelSource(model.problem, precision or "float64", name))
+
+
+def _solver_class(name: str) -> type[Solver]:
+    if name not in SOLVERS:
+        raise ValueError(unknown_name("solver", name, SOLVERS))
+    return SOLVERS[name]

@@ -1,0 +1,1 @@
+"""The solvers as Python sees them: arguments in, results and errors out."""

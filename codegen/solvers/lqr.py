@@ -1,0 +1,125 @@
+"""LQR about a point, over a finite or an infinite horizon."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen import arrays
+from codegen.arrays import Array
+from codegen.description import Description
+from codegen.errors import SolveError
+from codegen.native.source import Source
+from codegen.solution import Status
+from codegen.solvers import options
+from codegen.solvers.base import COMMON_OPTIONS, Solver
+from codegen.solvers.evaluation import Evaluator
+from codegen.solvers.failures import explain
+from codegen.solvers.options import Option
+
+
+class Law(NamedTuple):
+    k: Array
+    K: Array
+    Vxx: Array
+
+
+class LQR(Solver):
+    """The law u = u_ref + k + K (x - x_ref), which follows the parameters as they change.
+
+    `k`, `K` and `Vxx` have a row per stage (`Vxx` one more, for the end), or with an infinite
+    horizon, no stage axis. `solve` applies the law, within the bounds, to the true model.
+    """
+
+    name = "lqr"
+    option_table = COMMON_OPTIONS | {
+        "horizon": Option(None, options.or_infinite(COMMON_OPTIONS["horizon"].check)),
+        "x_ref": Option(0, options.unchecked),
+        "u_ref": Option(0, options.unchecked),
+    }
+
+    def __init__(self, source: Source, **given: Any) -> None:
+        self._law: Law | None = None
+        super().__init__(source, **given)
+        self._refresh()
+
+    @classmethod
+    def programs(cls, description: Description) -> list[str]:
+        return ["lqr", "expansion_exact" if description.has_running_cost else "expansion"]
+
+    @property
+    def k(self) -> Array:
+        return self._current_law().k.copy()
+
+    @property
+    def K(self) -> Array:
+        return self._current_law().K.copy()
+
+    @property
+    def Vxx(self) -> Array:
+        return self._current_law().Vxx.copy()
+
+    @property
+    def is_stationary(self) -> bool:
+        return bool(self.options["horizon"] == math.inf)
+
+    @property
+    def reference(self) -> Array:
+        """(x_ref, u_ref) at each knot."""
+        about, N = self.description, self.horizon
+        x = arrays.rows(self.options["x_ref"], (N + 1,), about.nx, "x_ref")
+        u = arrays.rows(self.options["u_ref"], (N + 1, N), about.nu, "u_ref")
+        return np.hstack([arrays.finite(x, "x_ref"), arrays.finite(u, "u_ref")])
+
+    def settings(self) -> dict[str, Any]:
+        # One pass is exact, so there is no tolerance to meet.
+        unused = ("x_ref", "u_ref", "tolerance")
+        plain = {name: value for name, value in super().settings().items() if name not in unused}
+        return plain | {"reference": self.reference}
+
+    def _set(self, name: str, values: Any) -> None:
+        with self._lock:
+            super()._set(name, values)
+            self._law = None
+
+    def _write_state(self, x: Any, what: str) -> None:
+        self._refresh()
+        super()._write_state(x, what)
+
+    def _refresh(self) -> None:
+        """The C redesigns a finite horizon's law by itself."""
+        if self._law is None and self.is_stationary:
+            self._current_law()
+
+    def _current_law(self) -> Law:
+        with self._lock:
+            if self._law is None:
+                self._law = self._stationary_law() if self.is_stationary else self._finite_law()
+            return self._law
+
+    def _finite_law(self) -> Law:
+        nx, nu, N = self.description.nx, self.description.nu, self.horizon
+        self.solution  # noqa: B018  # the design overwrites a plan that is still in the C
+        found = self._exchange.get("law", 4 + (N + 1) * (nu + nu * nx + nx * nx))
+        if (status := list(Status)[int(found[0])]) is not Status.RUNNING:
+            cause = explain(self.description, status, found[1:4].tolist(), 0, 0)
+            raise SolveError(f"{self.description.name}: lqr: {cause}")
+        k, K, Vxx = np.split(found[4:].reshape(N + 1, -1), [nu, nu + nu * nx], axis=1)
+        return Law(k[:N], K[:N].reshape(N, nu, nx), Vxx.reshape(N + 1, nx, nx))
+
+    def _stationary_law(self) -> Law:
+        from codegen.solvers.stationary import stationary_law  # SciPy is slow to import
+
+        about, reference, stages = self.description, self.reference, self.parameters.per_stage
+        if about.uses_time or (reference != reference[0]).any() or (stages != stages[0]).any():
+            raise ValueError(
+                f"{about.name}: an infinite horizon needs a model, parameters and a reference "
+                "that do not vary in time. Use a finite horizon."
+            )
+        x, u = np.split(reference[0], [about.nx])
+        expansion = Evaluator(self.source).expansion(x, u, self.parameters)
+        law = Law(*stationary_law(expansion, x, about, self.source.precision))
+        self._exchange.set("stationary_law", np.concatenate([law.k, law.K.ravel()]))
+        return law

@@ -1,0 +1,15 @@
+"""MPPI: sampling-based control."""
+
+from __future__ import annotations
+
+from codegen.description import Description
+from codegen.solvers.base import COMMON_OPTIONS, Solver
+
+
+class MPPI(Solver):
+    name = "mppi"
+    option_table = COMMON_OPTIONS
+
+    @classmethod
+    def programs(cls, description: Description) -> list[str]:
+        return []

@@ -1,0 +1,46 @@
+"""iLQR and GNMS, which are one solver with one shooting interval or many."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from codegen.description import Description
+from codegen.solvers import options
+from codegen.solvers.base import COMMON_OPTIONS, Solver
+from codegen.solvers.options import Option
+
+# `Hessian` in runtime/trajectory/state.h.
+_HESSIANS = ("auto", "gauss-newton", "exact")
+
+
+class ILQR(Solver):
+    name = "ilqr"
+    option_table = COMMON_OPTIONS | {
+        "max_iterations": Option(1000, options.whole(1)),
+        "hessian": Option("auto", options.one_of(*_HESSIANS)),
+        "line_search_steps": Option(None, options.whole(1, 64)),
+    }
+    figures = ("decrement", "step", "regularisation", "exact")
+    optimises_parameters = True
+
+    @classmethod
+    def programs(cls, description: Description) -> list[str]:
+        return ["trajectory", "trajectory_exact"]
+
+    @property
+    def program(self) -> str:
+        return "trajectory_exact" if self.options["hessian"] == "exact" else "trajectory"
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"hessian": _HESSIANS.index(self.options["hessian"])}
+
+
+class GNMS(ILQR):
+    name = "gnms"
+    option_table = ILQR.option_table | {"intervals": Option(None, options.whole(1))}
+
+    def settings(self) -> dict[str, Any]:
+        intervals = self.options["intervals"] or self.horizon
+        if intervals > self.horizon:
+            raise ValueError(f"intervals={intervals} is more than the horizon, {self.horizon}.")
+        return super().settings() | {"intervals": intervals}
