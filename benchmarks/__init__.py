@@ -1,0 +1,1 @@
+"""Speed and robustness beside other solvers. docs/benchmarks.md has the method."""
