@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,8 @@ def ffi() -> cffi.FFI:
 @cache
 def open_library(path: Path) -> Any:
     try:
-        return ffi().dlopen(str(path))
+        # Never unloaded, since a helper thread may still be on its way out of the library.
+        return ffi().dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
     except OSError as error:
         raise BuildError(f"Could not load {path}: {error}") from None
 
