@@ -33,14 +33,14 @@ static inline void take_items(Loop *loop, int worker) {
   int64_t done = 0;
   for (int64_t item; (item = loop->next++) < loop->count; done++)
     loop->task(loop->context, worker, item);
-  if (done == 0 || (loop->unfinished -= done) > 0) return;
+  if (done == 0 || atomic_fetch_sub(&loop->unfinished, done) > done) return;
   pthread_mutex_lock(&loop->mutex);
   pthread_cond_signal(&loop->finished);
   pthread_mutex_unlock(&loop->mutex);
 }
 
 static inline void leave_loop(Loop *loop) {
-  if (--loop->owners > 0) return;
+  if (atomic_fetch_sub(&loop->owners, 1) > 1) return;
   pthread_cond_destroy(&loop->finished);
   pthread_mutex_destroy(&loop->mutex);
   free(loop);
