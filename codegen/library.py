@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from codegen.arrays import Array
-from codegen.errors import ModelError, unknown_name
-from codegen.native import folder
+from codegen.errors import BuildError, ModelError, unknown_name
+from codegen.native import cache, folder
+from codegen.native.program import Program
 from codegen.native.source import PRECISIONS, Source
 from codegen.solvers.base import Solver
 from codegen.solvers.dp import DP
@@ -54,8 +56,8 @@ class Library(Evaluator):
         """Multiple shooting. `intervals=M` is iLQR-GNMS."""
         return GNMS(self.source, **options)
 
-    def lqr(self, x_ref: Any = 0, u_ref: Any = 0, **options: Any) -> LQR:
-        """The optimal linear law about a point. The horizon may be `math.inf`."""
+    def lqr(self, x_ref: Any = None, u_ref: Any = None, **options: Any) -> LQR:
+        """The optimal linear law about a point, by default 0. The horizon may be `math.inf`."""
         return LQR(self.source, x_ref=x_ref, u_ref=u_ref, **options)
 
     def mppi(
@@ -80,13 +82,49 @@ class Library(Evaluator):
         """A solver by its name."""
         return _solver_class(name)(self.source, **options)
 
-    def build(self, path: str | os.PathLike[str], solvers: list[str] | None = None) -> None:
-        """Write a folder that `load` opens without sympy, CasADi or a compiler."""
-        names = ["values"] if solvers else ["values", "expansion", "expansion_exact"]
-        for solver in solvers or SOLVERS:
-            names += _solver_class(solver).programs(self.source.description)
-        programs = [self.source.program(name) for name in dict.fromkeys(names)]
-        folder.write(Path(path).expanduser(), self.source.description, self.precision, programs)
+    def build(
+        self,
+        path: str | os.PathLike[str],
+        solvers: str | list[str] | None = None,
+        progress: Callable[[list[str]], None] | None = None,
+    ) -> dict[str, str]:
+        """Write a folder that `load` opens without sympy, CasADi or a compiler.
+
+        Returns the programs that were left out, such as an exact Hessian past the size limit, each
+        with its reason. `progress` is given the programs still to compile, whenever that changes.
+        """
+        target = _path(path)
+        folder.check_destination(target)
+        named = [solvers] if isinstance(solvers, str) else solvers or []
+        about = self.source.description
+        needs = [_solver_class(solver).programs(about) for solver in named or SOLVERS]
+        # A solver's first program is the one that it cannot do without.
+        required = ["values", *(names[0] for names in needs if names and named)]
+        extras = [] if named else ["expansion", "expansion_exact"]
+        wanted = list(dict.fromkeys([*required, *(n for names in needs for n in names), *extras]))
+        pending, omitted = wanted.copy(), {}
+
+        def tick_off(name: str) -> None:
+            pending.remove(name)
+            if progress:
+                progress(pending.copy())
+
+        def programs() -> Iterator[Program]:
+            for name in wanted:
+                try:
+                    yield self.source.program(name)
+                except (ModelError, BuildError) as error:
+                    if name in required:
+                        raise
+                    omitted[name] = str(error)
+                    tick_off(name)
+
+        if progress:
+            progress(pending.copy())
+        libraries = cache.compiled_together(programs(), tick_off)
+        built = [name for name in wanted if name not in omitted]
+        folder.write(target, self.source, dict(zip(built, libraries, strict=True)), omitted)
+        return omitted
 
 
 def load(source: Model | str | os.PathLike[str], precision: str | None = None) -> Library:
@@ -98,10 +136,10 @@ def load(source: Model | str | os.PathLike[str], precision: str | None = None) -
         raise ValueError(unknown_name("precision", precision, PRECISIONS))
     if not isinstance(source, str | os.PathLike):
         return from_model(source, precision)
-    path = Path(source).expanduser()
+    path = _path(source)
     if not path.is_dir():
         return from_model(read_model(path), precision, path)
-    built = folder.Folder(path)
+    built = folder.read(path)
     if precision not in (None, built.precision):
         raise ValueError(f"{path} was built for {built.precision}. Build it for {precision}.")
     return Library(built)
@@ -128,6 +166,11 @@ def from_model(model: Any, precision: str | None, file: Path | None = None) -> L
         raise ModelError(f"{holder} is a {type(model).__name__}, not a codegen.Model.")
     name = c_name(model.name or (file.stem if file else "model"))
     return Library(ModelSource(model.problem, precision or "float64", name))
+
+
+def _path(given: str | os.PathLike[str]) -> Path:
+    # Path.expanduser raises on a name such as ~draft.py.
+    return Path(os.path.expanduser(given))
 
 
 def _solver_class(name: str) -> type[Solver]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import operator
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -17,20 +18,26 @@ SolverName = Annotated[str, typer.Option("--solver", help="ilqr, gnms, lqr, mppi
 Precision = Annotated[str | None, typer.Option("--precision", help="float64 or float32.")]
 Start = Annotated[str | None, typer.Option("--x0", help="The start, as in 0,pi,0,0.")]
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="PARAMETER=VALUE", help="May be repeated.")
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A parameter. May be repeated."),
 ]
 Options = Annotated[
-    list[str] | None, typer.Option("--option", metavar="NAME=VALUE", help="A solver's option.")
+    list[str] | None,
+    typer.Option("--option", metavar="NAME=VALUE", help="Of the solver. May be repeated."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 CsvPath = Annotated[Path | None, typer.Option("--csv", help="Write the trajectory to this file.")]
 PlotPath = Annotated[Path | None, typer.Option("--plot", help="Draw it: .png, .svg or .pdf.")]
 
+_PICTURES = (".png", ".svg", ".pdf", ".eps", ".jpg", ".jpeg", ".webp")
 _WORDS = {"pi": math.pi, "π": math.pi, "inf": math.inf, "nan": math.nan}
 _WORDS |= {"true": True, "false": False}
 _OPERATORS: dict[type, Callable[..., float]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Pow: math.pow,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
@@ -38,12 +45,17 @@ _OPERATORS: dict[type, Callable[..., float]] = {
 
 def value(text: str) -> Any:
     """A number such as -pi/2, a list of them, true or false; or else the text itself."""
-    plain = text.strip().replace("−", "-").replace(";", ",")
+    plain = text.strip().replace("−", "-").replace("^", "**")
+    if (
+        ";" in plain
+    ):  # between rows, as in MATLAB; so 0,5;1,5 is never read as four numbers in a row
+        plain = ",".join(f"[{row}]" for row in plain.strip("[]; ").split(";"))
     # A space between two values separates them, as NumPy prints them.
     plain = re.sub(r"(?<=[\w.\])])\s+(?=[-+]?[\w.\[(])", ",", plain)
+    plain = re.sub(r"\b(?:np|numpy|math|sp)\.(?=pi|inf)", "", plain)
     try:
         return _evaluate(ast.parse(plain, mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, ArithmeticError):
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError):
         return text.strip()
 
 
@@ -66,7 +78,11 @@ def output_file(path: Path | None, flag: str) -> Path | None:
     """Checked before the work that it is to hold."""
     if path is None:
         return None
-    path = path.expanduser()
+    path = Path(os.path.expanduser(path))
+    if str(path) == "-":
+        raise ValueError(f"{flag} needs a file to write. To print the result, use --json.")
+    if flag == "--plot" and path.suffix.lower() not in ("", *_PICTURES):
+        raise ValueError(f"--plot writes {', '.join(_PICTURES)}, not {path.suffix}.")
     if path.is_dir() or path.suffix == ".py":
         raise ValueError(f"{flag} needs a file to write, but {path} is a folder or a Python file.")
     if not path.parent.is_dir():

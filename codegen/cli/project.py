@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shlex
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +18,7 @@ from codegen.library import load
 _EXAMPLES = {
     path.stem: path for path in sorted((Path(__file__).parents[1] / "models").glob("*.py"))
 }
+_LIBRARIES = {"casadi", "cffi", "codegen", "matplotlib", "mpmath", "numpy", "scipy", "sympy"}
 
 
 def new(
@@ -26,9 +29,11 @@ def new(
     example = example.removesuffix(".py")
     if example not in _EXAMPLES:
         raise ValueError(unknown_name("example", example, _EXAMPLES))
-    path = Path(f"{name.removesuffix('.py')}.py").expanduser()
-    if path.name in (".py", "codegen.py", "sympy.py", "casadi.py", "numpy.py"):
-        raise ValueError(f"{path} would be empty-named or hide a module. Choose another name.")
+    path = Path(os.path.expanduser(f"{name.removesuffix('.py')}.py"))
+    if path.name == ".py":
+        raise ValueError("Give the model a name, as in `codegen new cart`.")
+    if path.stem in sys.stdlib_module_names | _LIBRARIES:
+        raise ValueError(f"{path} would hide Python's module {path.stem}. Choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("xb") as file:
@@ -50,10 +55,16 @@ def build(
 ) -> None:
     """Generate C and compile it, into a folder that loads without sympy, CasADi or a compiler."""
     started = time.perf_counter()
-    with terminal.working(f"Deriving and compiling {model}"):
+    with terminal.working(f"Reading {model}") as show:
         library = load(model, precision)
         folder = output or Path("build") / library.name
-        library.build(folder, solver)
+        omitted = library.build(
+            folder,
+            [name.strip().lower() for names in solver or [] for name in names.split(",")],
+            lambda pending: show(f"Compiling {', '.join(pending)}" if pending else "Writing"),
+        )
+    for name, reason in omitted.items():
+        print(f"Left out {name}: {reason}", file=sys.stderr)
     print(
         f"Built {folder} in {terminal.duration(time.perf_counter() - started)}: "
         f"nx={library.nx}, nu={library.nu}, horizon={library.horizon}, {library.precision}."

@@ -7,7 +7,7 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -18,29 +18,42 @@ _QUIET_SECONDS = 3
 
 
 @contextmanager
-def working(message: str) -> Iterator[None]:
-    """Show that slow work is under way. What a model file prints stays out of the results."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+def working(message: str) -> Iterator[Callable[[str], None]]:
+    """Show that slow work is under way, and yield a function that changes the message.
 
-        columns = (
-            SpinnerColumn(),
-            TextColumn("{task.description}", markup=False),
-            TimeElapsedColumn(),
-        )
-        with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-            progress.add_task(message)
-            with redirect_stdout(sys.stderr):
-                yield
-        return
-    notice = threading.Timer(_QUIET_SECONDS, print, [f"{message} ..."], {"file": sys.stderr})
-    notice.start()
+    What a model file prints meanwhile stays out of the results.
+    """
+    with (_spinner if sys.stderr.isatty() else _log)(message) as show, redirect_stdout(sys.stderr):
+        yield show
+
+
+@contextmanager
+def _spinner(message: str) -> Iterator[Callable[[str], None]]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(message)
+        yield lambda text: progress.update(task, description=text)
+
+
+@contextmanager
+def _log(message: str) -> Iterator[Callable[[str], None]]:
+    messages, is_over = [message], threading.Event()
+
+    def report() -> None:
+        printed = None
+        while not is_over.wait(_QUIET_SECONDS):
+            if (latest := messages[-1]) != printed:
+                print(f"{latest} ...", file=sys.stderr)
+                printed = latest
+
+    threading.Thread(target=report, daemon=True).start()
     try:
-        with redirect_stdout(sys.stderr):
-            yield
+        yield messages.append
     finally:
-        notice.cancel()
+        is_over.set()
 
 
 class IterationTable:

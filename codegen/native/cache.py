@@ -6,20 +6,56 @@ import atexit
 import os
 import shutil
 import tempfile
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 
 from codegen.errors import BuildError
 from codegen.native.compiler import Compiler
-from codegen.native.program import Program, digest
+from codegen.native.program import RUNTIME, Program, digest
 
 
 def compiled(program: Program) -> Path:
     """The program's library, compiled now unless the cache has it whole."""
+    return _library(Compiler.find(), program)
+
+
+def compiled_together(programs: Iterable[Program], on_done: Callable[[str], None]) -> list[Path]:
+    """Each program starts to compile as soon as `programs` yields it."""
     compiler = Compiler.find()
-    key = f"{program.name}-{digest((program.digest + compiler.identity).encode())}"
-    if library := _intact_library(_home() / key):
+
+    def job(program: Program) -> Path:
+        library = _library(compiler, program)
+        on_done(program.name)
         return library
+
+    return compiler.in_parallel(job, programs)
+
+
+def _library(compiler: Compiler, program: Program) -> Path:
+    def build() -> bytes:
+        with tempfile.TemporaryDirectory(prefix="codegen-") as name:
+            folder = Path(name)
+            program.write(folder)
+            objects = compiler.in_parallel(partial(_object, compiler, folder), program.units)
+            return compiler.link(folder, objects)
+
+    return _cached(compiler, program.digest.encode(), ".so", build)
+
+
+def _object(compiler: Compiler, folder: Path, unit: str) -> str:
+    """A model's large routines are the same in several programs, and are compiled once."""
+    build = partial(compiler.compile, folder, unit)
+    if (RUNTIME / unit).exists():
+        build()
+        return f"{unit}.o"
+    return str(_cached(compiler, compiler.preprocess(folder, unit), ".o", build))
+
+
+def _cached(compiler: Compiler, source: bytes, suffix: str, build: Callable[[], bytes]) -> Path:
+    key = digest(source + compiler.identity.encode())
+    if found := _intact_file(_home() / key, suffix):
+        return found
 
     from filelock import FileLock
 
@@ -27,17 +63,17 @@ def compiled(program: Program) -> Path:
         entry = _writable(_home() / key) or _fallback() / key
         entry.mkdir(exist_ok=True)
         with FileLock(entry / "lock"):
-            return _intact_library(entry) or store(compiler.build(program), entry, program.name)
+            return _intact_file(entry, suffix) or store(build(), entry, "compiled", suffix)
     except OSError as error:
         raise BuildError(
-            f"Could not store the compiled library: {error}. Set CODEGEN_CACHE to another folder."
+            f"Could not store the compiled code: {error}. Set CODEGEN_CACHE to another folder."
         ) from None
 
 
-def store(library: bytes, folder: Path, name: str) -> Path:
-    """Name a library after its content, since dlopen takes one path for one library."""
-    path = folder / f"{name}-{digest(library)}.so"
-    write_atomically(path, library)
+def store(content: bytes, folder: Path, name: str, suffix: str = ".so") -> Path:
+    """Name a file after its content, since dlopen takes one path for one library."""
+    path = folder / f"{name}-{digest(content)}{suffix}"
+    write_atomically(path, content)
     return path
 
 
@@ -53,22 +89,22 @@ def is_intact(library: Path) -> bool:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers, and processes that have the old file mapped, never see a part of the new one."""
-    partial = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
+    unfinished = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     try:
-        partial.write_bytes(content)
-        partial.replace(path)
+        unfinished.write_bytes(content)
+        unfinished.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
-def _intact_library(entry: Path) -> Path | None:
-    found = entry.glob("[!.]*.so") if os.access(entry, os.R_OK | os.X_OK) else ()
+def _intact_file(entry: Path, suffix: str) -> Path | None:
+    found = entry.glob(f"[!.]*{suffix}") if os.access(entry, os.R_OK | os.X_OK) else ()
     return next(filter(is_intact, found), None)
 
 
 def _home() -> Path:
     if chosen := os.environ.get("CODEGEN_CACHE"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     from platformdirs import user_cache_path
 
     return user_cache_path("ocp-codegen")

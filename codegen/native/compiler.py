@@ -6,15 +6,19 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from codegen.errors import BuildError
 from codegen.native import cpu
-from codegen.native.program import Program
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # The vectors are explicit, and the compiler's own vectoriser only adds shuffles to scalar code.
 FLAGS = [
@@ -32,6 +36,7 @@ _CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
 @dataclass(frozen=True)
 class Compiler:
     command: list[str]
+    _stop: threading.Event = field(default_factory=threading.Event, compare=False)
 
     @classmethod
     def find(cls) -> Compiler:
@@ -49,36 +54,68 @@ class Compiler:
     @property
     def identity(self) -> str:
         """Changes with the compiler, its flags or the CPU, and takes no process to find."""
-        binary = os.stat(self.command[0])
-        return repr((self.command, binary.st_size, binary.st_mtime_ns, sorted(cpu.features())))
+        # In CC="ccache gcc", the second word is the compiler.
+        paths = (shutil.which(word) for word in self.command if not word.startswith("-"))
+        binaries = [(info.st_size, info.st_mtime_ns) for info in map(os.stat, filter(None, paths))]
+        return repr((self.command, binaries, sorted(cpu.features())))
 
-    def build(self, program: Program) -> bytes:
-        """The program as a shared library."""
-        with tempfile.TemporaryDirectory(prefix="codegen-") as folder, ThreadPoolExecutor() as pool:
-            program.write(Path(folder))
+    @property
+    def required_features(self) -> frozenset[str]:
+        """What a CPU must have to run this compiler's code."""
+        machine_flags = [word for word in self.command if word.startswith("-m")]
+        is_as_chosen = machine_flags == [f for f in cpu.target_flags() if f.startswith("-m")]
+        return cpu.target_features() if is_as_chosen else cpu.features()
 
-            def compile_unit(unit: str) -> str:
-                self._run(program, ["-I.", "-c", unit, "-o", f"{unit}.o"], folder)
-                return f"{unit}.o"
+    def preprocess(self, folder: Path, unit: str) -> bytes:
+        return self._run(["-I.", "-E", "-P", unit], folder, output=f"{unit}.i")
 
-            objects = list(pool.map(compile_unit, program.units))
-            self._run(program, ["-shared", *objects, "-lm", "-o", "library.so"], folder)
-            return (Path(folder) / "library.so").read_bytes()
+    def compile(self, folder: Path, unit: str) -> bytes:
+        return self._run(["-I.", "-c", unit], folder, output=f"{unit}.o")
 
-    def _run(self, program: Program, arguments: list[str], folder: str) -> None:
-        failed = f"{self.command[0]} could not compile the {program.name} library"
+    def link(self, folder: Path, objects: list[str]) -> bytes:
+        return self._run(["-shared", *objects, "-lm"], folder, output="library.so")
+
+    def in_parallel(self, job: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """Run jobs that use this compiler. An error or a Ctrl-C stops all of them."""
+        with ThreadPoolExecutor() as pool:
+            try:
+                futures = [pool.submit(job, item) for item in items]
+                for future in as_completed(futures):
+                    with suppress(CancelledError):  # the job that caused it has the better error
+                        future.result()
+            except BaseException:
+                self._stop.set()
+                raise
+        return [future.result() for future in futures]
+
+    def _run(self, arguments: list[str], folder: Path, output: str) -> bytes:
         try:
             with _CORES:
-                done = subprocess.run(
-                    self.command + arguments,
-                    cwd=folder,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    errors="replace",
-                )
+                status, messages = self._wait_for([*self.command, *arguments, "-o", output], folder)
+            if status == 0:
+                return (folder / output).read_bytes()
         except OSError as error:
-            raise BuildError(f"{failed}: {error.strerror}. {_INSTALL}") from None
-        if done.returncode:
-            lines = [*done.stderr.splitlines(), f"exit status {done.returncode}"]
-            cause = next((line for line in lines if "error" in line), lines[0])
-            raise BuildError(f"{failed}: {cause:.300}\nCheck that CC is a working gcc or clang.")
+            raise BuildError(f"{self.command[0]} does not compile: {error}. {_INSTALL}") from None
+        lines = [*messages.splitlines(), f"exit status {status}"]
+        cause = next((line for line in lines if "error" in line), lines[0])
+        raise BuildError(
+            f"{self.command[0]} failed: {cause:.300}\nCheck CC, which must be a working gcc or "
+            "clang, with the C library's headers installed."
+        )
+
+    def _wait_for(self, command: list[str], folder: Path) -> tuple[int, str]:
+        if not self._stop.is_set():
+            with subprocess.Popen(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+            ) as process:
+                while not self._stop.is_set():
+                    with suppress(subprocess.TimeoutExpired):
+                        messages, _ = process.communicate(timeout=0.1)
+                        return process.returncode, messages
+                process.terminate()
+        raise CancelledError

@@ -13,11 +13,15 @@ from pathlib import Path
 from codegen.errors import BuildError, unknown_name
 
 # For each choice of CODEGEN_ISA: the compiler's flags, and the CPU features that it takes.
+_BASE = "-march=x86-64"
 _X86 = {
     "native": (["-march=native"], set[str]()),
-    "avx512": (["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"], {"avx512dq", "avx512vl"}),
-    "avx2": (["-mavx2", "-mfma"], {"avx2", "fma"}),
-    "sse2": ([], set()),
+    "avx512": (
+        [_BASE, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],
+        {"avx512f", "avx512dq", "avx512vl", "fma"},
+    ),
+    "avx2": ([_BASE, "-mavx2", "-mfma"], {"avx2", "fma"}),
+    "sse2": ([_BASE], set()),
 }
 _ARM = {"native": (["-mcpu=native"], set[str]()), "neon": ([], set())}
 _BY_MACHINE = {"x86_64": _X86, "amd64": _X86, "aarch64": _ARM, "arm64": _ARM}
@@ -47,7 +51,18 @@ def instruction_sets() -> list[str]:
 
 
 def target_flags() -> list[str]:
-    chosen = os.environ.get("CODEGEN_ISA") or "native"
+    return _choices()[_target()][0]
+
+
+def target_features() -> frozenset[str]:
+    """What code built with `target_flags` may use."""
+    if _target() == "native":
+        return features()
+    return frozenset([sys.platform, platform.machine(), *_choices()[_target()][1]])
+
+
+def _target() -> str:
+    chosen = os.environ.get("CODEGEN_ISA", "").strip().lower() or "native"
     if chosen not in instruction_sets():
         raise BuildError(unknown_name("CODEGEN_ISA for this CPU", chosen, instruction_sets()))
-    return _choices()[chosen][0]
+    return chosen

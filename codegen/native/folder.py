@@ -7,7 +7,7 @@ an existing folder would not survive needs a new format, and a migration from th
 from __future__ import annotations
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+import os
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +15,8 @@ from typing import Any
 
 from codegen.description import Description
 from codegen.errors import BuildError
-from codegen.native import cache, cpu
+from codegen.native import cache, cpu, loader
+from codegen.native.compiler import Compiler
 from codegen.native.program import Program, digest
 from codegen.native.source import Source
 
@@ -24,72 +25,121 @@ MANIFEST = "codegen-manifest.json"
 _REBUILD = "Run `codegen build` again."
 
 
-def write(folder: Path, description: Description, precision: str, programs: list[Program]) -> None:
-    """Build into `folder`. Of what is there, only an earlier build's unchanged files are removed.
+def check_destination(folder: Path) -> None:
+    """Fail before the compiling, which may take long."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        problem = "is not writable" if nearest.is_dir() else "is a file"
+        raise BuildError(f"Cannot build into {folder}: {nearest} {problem}. Choose another folder.")
 
-    Every path carries a hash and the manifest comes last, so readers see the old build or the new.
+
+def write(
+    folder: Path, source: Source, libraries: dict[str, Path], omitted: dict[str, str]
+) -> None:
+    """Store these programs' libraries and sources, and why the `omitted` ones are not there.
+
+    Of what is in `folder`, only an earlier build's unchanged files are removed. Every path carries
+    a hash and the manifest comes last, so readers see the old build or the new.
     """
     from filelock import FileLock
 
-    with ThreadPoolExecutor() as pool:
-        libraries = list(pool.map(cache.compiled, programs))
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".codegen-lock"):
             earlier = _files_of_earlier_build(folder)
             entries = {
-                program.name: _write_program(folder, program, library)
-                for program, library in zip(programs, libraries, strict=True)
+                name: _write_program(folder, source.program(name), library)
+                for name, library in libraries.items()
             }
             manifest = {
                 "format": FORMAT,
-                "precision": precision,
-                "cpu": sorted(cpu.features()),
-                "description": asdict(description),
+                "precision": source.precision,
+                "cpu": sorted(Compiler.find().required_features),
+                "description": asdict(source.description),
                 "programs": entries,
+                "omitted": omitted,
             }
             cache.write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
-            _remove(folder, {p: d for p, d in earlier.items() if p not in _files(manifest)})
+            current = _files(manifest)
+            _remove(folder, {path: known for path, known in earlier.items() if path not in current})
     except OSError as error:
         raise BuildError(f"Could not write to {folder}: {error.strerror}.") from None
 
 
-class Folder(Source):
+def read(path: Path) -> Folder:
     """All of it is read at once, since a rebuild may replace the files later."""
+    manifest = _read_manifest(path)
+    try:
+        entries = manifest["programs"]
+        binaries = {name: _read_library(path / entry["library"]) for name, entry in entries.items()}
+        programs = [_read_program(path, name, entry) for name, entry in entries.items()]
+        folder = Folder(path.absolute(), manifest, programs, binaries)
+    except (KeyError, TypeError, AttributeError):
+        raise BuildError(f"{path / MANIFEST} is damaged. {_REBUILD}") from None
+    except BuildError:
+        if _read_manifest(path) == manifest:
+            raise
+        return read(path)
+    # A rebuild under way may have taken a library away.
+    return folder if _read_manifest(path) == manifest else read(path)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path = path.absolute()
-        manifest = _read_manifest(path)
-        try:
-            description = Description.from_json(manifest["description"])
-            super().__init__(description, manifest["precision"])
-            self._binaries: dict[str, bytes] = {}
-            runs_here = set(manifest["cpu"]) <= cpu.features()
-            for name, entry in manifest["programs"].items():
-                self._programs[name] = _read_program(path, name, entry)
-                if runs_here and cache.is_intact(path / entry["library"]):
-                    self._binaries[name] = (path / entry["library"]).read_bytes()
-        except (KeyError, TypeError, AttributeError):
-            raise BuildError(f"{path / MANIFEST} is damaged. {_REBUILD}") from None
-        self._entries = manifest["programs"]
+
+class Folder(Source):
+    """A copy in another process or on another machine has the libraries too."""
+
+    def __init__(
+        self,
+        path: Path,
+        manifest: dict[str, Any],
+        programs: list[Program],
+        binaries: dict[str, bytes | None],
+    ) -> None:
+        description = Description.from_json(manifest["description"])
+        super().__init__(description, manifest["precision"], programs)
+        self._path, self._manifest, self._binaries = path, manifest, binaries
+        self._omitted: dict[str, str] = manifest["omitted"]
+        self._runs_here = set(manifest["cpu"]) <= cpu.features()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (self._path, self._manifest, list(self._programs.values()), self._binaries)
+
+    def _generate(self, name: str) -> Program:
+        if name in self._omitted:
+            raise BuildError(f"{self._path} has no '{name}' library. {self._omitted[name]}")
+        return super()._generate(name)
 
     def _compiled(self, name: str) -> Path:
-        if name in self._binaries:
-            library = self._path / self._entries[name]["library"]
-            return library if cache.is_intact(library) else cache.keep(self._binaries[name], name)
         self.program(name)
+        trouble = "is damaged" if self._runs_here else "was built for another CPU"
+        if self._runs_here and (binary := self._binaries[name]):
+            library = self._path / self._manifest["programs"][name]["library"]
+            library = library if cache.is_intact(library) else cache.keep(binary, name)
+            try:
+                loader.open_library(library)
+                return library
+            except BuildError as error:  # as with an older C library than the builder's
+                trouble = f"does not load here ({error})"
         try:
             return super()._compiled(name)
         except BuildError as error:
             raise BuildError(
-                f"The {name} library in {self._path} is damaged or was built for another CPU, so "
-                f"it has to be compiled again. {error}"
+                f"The {name} library in {self._path} {trouble}, so it has to be compiled again. "
+                f"{error}"
             ) from None
+
+
+def _read_library(file: Path) -> bytes | None:
+    with suppress(OSError):
+        if cache.is_intact(file):
+            return file.read_bytes()
+    return None
 
 
 def _write_program(folder: Path, program: Program, library: Path) -> dict[str, Any]:
     sources = f"src/{program.name}-{program.digest[:12]}"
-    program.write(folder / sources)
+    for path, text in program.files.items():
+        (folder / sources / path).parent.mkdir(parents=True, exist_ok=True)
+        cache.write_atomically(folder / sources / path, text.encode())
     return {
         "library": cache.store(library.read_bytes(), folder, program.name).name,
         "sources": sources,
@@ -102,8 +152,9 @@ def _read_program(folder: Path, name: str, entry: dict[str, Any]) -> Program:
     for path, expected in entry["files"].items():
         file = folder / entry["sources"] / path
         # As text, since a checkout may have changed the line endings.
-        files[path] = file.read_text("utf-8", "replace") if file.is_file() else ""
-        if digest(files[path].encode()) != expected:
+        with suppress(FileNotFoundError):
+            files[path] = file.read_text("utf-8", "replace")
+        if path not in files or digest(files[path].encode()) != expected:
             raise BuildError(f"{file} is missing or has been edited. {_REBUILD}")
     return Program(name, files)
 

@@ -84,10 +84,13 @@ class Evaluator:
         shapes = [(nx,), (), (), (nu,), (nu,), (nx,), (nx,), ()]
         return Values(*self._evaluate("values", self._point(x, u, parameters, t), shapes))
 
-    def expansion(self, x: Any, u: Any, parameters: Given = None, t: float = 0) -> Expansion:
+    def expansion(
+        self, x: Any, u: Any, parameters: Given = None, t: float = 0, *, gauss_newton: bool = False
+    ) -> Expansion:
+        """With `gauss_newton`, a running cost's Hessian leaves out the dynamics' curvature."""
         about, point = self.source.description, self._point(x, u, parameters, t)
-        # The exact Hessian of an integrated cost takes the dynamics' curvature.
-        f, l, lz, F_transposed, H = self._expand(point, about.has_running_cost)[:5]
+        is_exact = about.has_running_cost and not gauss_newton
+        f, l, lz, F_transposed, H = self._expand(point, is_exact)[:5]
         nx, F, H = about.nx, F_transposed.T, _symmetric(H)
         return Expansion(
             *(f, F[:, :nx].copy(), F[:, nx:].copy(), float(l), lz[:nx], lz[nx:]),

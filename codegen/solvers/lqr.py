@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,14 +31,15 @@ class LQR(Solver):
     """The law u = u_ref + k + K (x - x_ref), which follows the parameters as they change.
 
     `k`, `K` and `Vxx` have a row per stage (`Vxx` one more, for the end), or with an infinite
-    horizon, no stage axis. `solve` applies the law, within the bounds, to the true model.
+    horizon, no stage axis; they are for a start at t = 0.
+    `solve` applies the law, within the bounds, to the true model.
     """
 
     name = "lqr"
     option_table = COMMON_OPTIONS | {
         "horizon": Option(None, options.or_infinite(COMMON_OPTIONS["horizon"].check)),
-        "x_ref": Option(0, options.unchecked),
-        "u_ref": Option(0, options.unchecked),
+        "x_ref": Option(0, arrays.numbers),
+        "u_ref": Option(0, arrays.numbers),
     }
 
     def __init__(self, source: Source, **given: Any) -> None:
@@ -47,7 +49,7 @@ class LQR(Solver):
 
     @classmethod
     def programs(cls, description: Description) -> list[str]:
-        return ["lqr", "expansion_exact" if description.has_running_cost else "expansion"]
+        return ["lqr", "expansion"]
 
     @property
     def k(self) -> Array:
@@ -101,8 +103,8 @@ class LQR(Solver):
 
     def _finite_law(self) -> Law:
         nx, nu, N = self.description.nx, self.description.nu, self.horizon
-        self.solution  # noqa: B018  # the design overwrites a plan that is still in the C
-        found = self._exchange.get("law", 4 + (N + 1) * (nu + nu * nx + nx * nx))
+        # In a copy, since a design overwrites the plan and depends on the last call's time.
+        found = copy(self)._exchange.get("law", 4 + (N + 1) * (nu + nu * nx + nx * nx))
         if (status := list(Status)[int(found[0])]) is not Status.RUNNING:
             cause = explain(self.description, status, found[1:4].tolist(), 0, 0)
             raise SolveError(f"{self.description.name}: lqr: {cause}")
@@ -119,7 +121,7 @@ class LQR(Solver):
                 "that do not vary in time. Use a finite horizon."
             )
         x, u = np.split(reference[0], [about.nx])
-        expansion = Evaluator(self.source).expansion(x, u, self.parameters)
+        expansion = Evaluator(self.source).expansion(x, u, self.parameters, gauss_newton=True)
         law = Law(*stationary_law(expansion, x, about, self.source.precision))
         self._exchange.set("stationary_law", np.concatenate([law.k, law.K.ravel()]))
         return law
