@@ -28,17 +28,68 @@ typedef bool vmask;  // what a comparison gives; combine with & and |
 INLINE vreal splat(real x) { return x; }
 INLINE vreal choose(vmask condition, vreal yes, vreal no) { return condition ? yes : no; }
 INLINE bool any(vmask condition) { return condition; }
-INLINE vreal vsqrt(vreal x) { return LIBM(sqrt)(x); }
+INLINE bool any_less(vreal a, vreal b) { return a < b; }
+INLINE bool any_outside(vreal x, real low, real high) { return !(x >= low && x <= high); }
+INLINE vmask is_odd(vbits n) { return (n & 1) != 0; }
 INLINE vreal vfabs(vreal x) { return magnitude(x); }
 // With a NaN on either side, these give b.
 INLINE vreal vlarger(vreal a, vreal b) { return larger(a, b); }
 INLINE vreal vsmaller(vreal a, vreal b) { return smaller(a, b); }
 INLINE void transpose(vreal *restrict out, const vreal *restrict in) { *out = *in; }
 
+// The registers and the square root of a floating-point unit that has this precision.
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP)
+#if SINGLE_PRECISION && (__ARM_FP & 4)
+#define FPU_REGISTER "t"
+#define FPU_ROOT "vsqrt.f32 %0, %0"
+#elif !SINGLE_PRECISION && (__ARM_FP & 8)
+#define FPU_REGISTER "w"
+#define FPU_ROOT "vsqrt.f64 %P0, %P0"
+#endif
+#elif defined(__GNUC__) && defined(__riscv_flen) && defined(__riscv_fsqrt)
+#if SINGLE_PRECISION
+#define FPU_REGISTER "f"
+#define FPU_ROOT "fsqrt.s %0, %0"
+#elif __riscv_flen >= 64
+#define FPU_REGISTER "f"
+#define FPU_ROOT "fsqrt.d %0, %0"
+#endif
+#endif
+
+// The library's root would be linked only to set errno.
+INLINE vreal vsqrt(vreal x) {
+#ifdef FPU_ROOT
+  __asm__(FPU_ROOT : "+" FPU_REGISTER(x));
+  return x;
+#else
+  return LIBM(sqrt)(x);
+#endif
+}
+
 // A product rounded by itself, and not fused into the addition that follows.
 INLINE vreal unfused(vreal product) {
+#ifdef FPU_REGISTER
+  __asm__("" : "+" FPU_REGISTER(product));
+  return product;
+#else
   volatile vreal rounded = product;
   return rounded;
+#endif
+}
+
+// a b + c, which is rounded only once if HAS_FMA, whatever the compiler's flags.
+#if SINGLE_PRECISION ? defined(__FP_FAST_FMAF) : defined(__FP_FAST_FMA)
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
+#endif
+
+INLINE vreal multiply_add(vreal a, vreal b, vreal c) {
+#if HAS_FMA
+  return LIBM(__builtin_fma)(a, b, c);
+#else
+  return a * b + c;
+#endif
 }
 
 #else
@@ -56,6 +107,8 @@ INLINE vreal choose(vmask condition, vreal yes, vreal no) {
   return (vreal)((condition & (vmask)yes) | (~condition & (vmask)no));
 }
 
+INLINE vmask is_odd(vbits n) { return -(vmask)(n & 1); }
+
 // Single instructions, in assembly: <immintrin.h> takes longer to parse than a model to compile.
 #ifdef __aarch64__
 
@@ -65,6 +118,7 @@ INLINE vreal choose(vmask condition, vreal yes, vreal no) {
 #define SHAPE ".2d"
 #endif
 #define REGISTER "w"
+#define HAS_FMA 1
 
 INLINE bool any(vmask condition) { return (((__uint128_t)condition)) != 0; }
 INLINE vreal vlarger(vreal a, vreal b) { return choose(a > b, a, b); }
@@ -73,6 +127,11 @@ INLINE vreal vsmaller(vreal a, vreal b) { return choose(a < b, a, b); }
 INLINE vreal vsqrt(vreal x) {
   __asm__("fsqrt %0" SHAPE ", %0" SHAPE : "+w"(x));
   return x;
+}
+
+INLINE vreal multiply_add(vreal a, vreal b, vreal c) {
+  __asm__("fmla %0" SHAPE ", %1" SHAPE ", %2" SHAPE : "+w"(c) : "w"(a), "w"(b));
+  return c;
 }
 
 #else
@@ -120,7 +179,25 @@ INLINE vreal vsqrt(vreal x) {
   return x;
 }
 
+#if defined(__FMA__) || VECTOR_BYTES == 64
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
 #endif
+
+INLINE vreal multiply_add(vreal a, vreal b, vreal c) {
+#if HAS_FMA
+  __asm__("vfmadd231" SHAPE " %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+#else
+  return a * b + c;
+#endif
+}
+
+#endif
+
+INLINE bool any_less(vreal a, vreal b) { return any(a < b); }
+INLINE bool any_outside(vreal x, real low, real high) { return any(~((x >= low) & (x <= high))); }
 
 INLINE vreal unfused(vreal product) {
   __asm__("" : "+" REGISTER(product));

@@ -1,0 +1,83 @@
+// Sine, cosine and tangent. A rollout waits for each in turn, so the dependent chain is short.
+#ifndef CODEGEN_MATH_TRIG_H
+#define CODEGEN_MATH_TRIG_H
+
+#include "math/far_angles.h"
+
+// pi/2 in three parts. Up to NEAR_ANGLE, multiples of the first two are subtracted exactly.
+#if !SINGLE_PRECISION
+#define NEAR_ANGLE 1e5
+#define HALF_PI_1 1.5707963267923333
+#define HALF_PI_2 2.5633441515839558e-12
+#define HALF_PI_3 1.0562999066987428e-23
+#elif HAS_FMA
+#define NEAR_ANGLE 3e4f
+#define HALF_PI_1 1.5707963f
+#define HALF_PI_2 7.5497894e-08f
+#define HALF_PI_3 5.390303e-15f
+#else
+#define NEAR_ANGLE 200.0f
+#define HALF_PI_1 1.5707855f
+#define HALF_PI_2 1.0804273e-05f
+#define HALF_PI_3 6.0771006e-11f
+#endif
+
+// a - k part
+INLINE vreal less_multiple(vreal a, vreal k, real part) {
+#if SINGLE_PRECISION
+  return multiply_add(k, splat(-part), a);
+#else
+  return a - k * part;
+#endif
+}
+
+ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
+  vreal rounder = splat(ROUNDER);
+  if (RARELY(any_less(splat(NEAR_ANGLE), vfabs(x)))) {
+    vreal quarters, reduced = x;
+    reduce_far_angles(&quarters, &reduced, NEAR_ANGLE);
+    x = reduced;
+    rounder += quarters;
+  }
+
+  // x = k pi/2 + r. The third part only shows in a tiny r, so the square need not wait for it.
+  const vreal rounded = x * (1 / HALF_PI) + rounder, k = rounded - rounder;
+  const vreal rough = less_multiple(less_multiple(x, k, HALF_PI_1), k, HALF_PI_2);
+  const vreal r = rough - k * HALF_PI_3, r2 = rough * rough, r4 = r2 * r2;
+  const vreal r3 = r * r2 + 0;  // never -0, which is what makes sin(-0) = -0
+
+#if SINGLE_PRECISION
+  const vreal s = r + r3 * estrin4(r2, sin_terms, 3);
+  const vreal c = (1 - REAL(0.5) * r2) + r4 * estrin4(r2, cos_terms, 3);
+#else
+  const vreal s = (r + r3 * estrin2(r2, sin_terms, 2)) + (r3 * r4) * estrin4(r2, sin_terms + 2, 4);
+  const vreal c = ((1 - 0.5 * r2) + r4 * estrin2(r2, cos_terms, 2)) +
+                  (r4 * r4) * estrin4(r2, cos_terms + 2, 4);
+#endif
+
+  // Each quarter turn takes (s, c) to (c, -s).
+  const vbits quarter = bits_of(rounded);
+  const vmask odd = is_odd(quarter);
+  *sine = flip_sign(choose(odd, c, s), quarter << (SIGN_POSITION - 1));
+  *cosine = flip_sign(choose(odd, s, c), (quarter + 1) << (SIGN_POSITION - 1));
+}
+
+INLINE vreal vsin(vreal x) {
+  vreal sine, cosine;
+  vsincos(&sine, &cosine, x);
+  return sine;
+}
+
+INLINE vreal vcos(vreal x) {
+  vreal sine, cosine;
+  vsincos(&sine, &cosine, x);
+  return cosine;
+}
+
+INLINE vreal vtan(vreal x) {
+  vreal sine, cosine;
+  vsincos(&sine, &cosine, x);
+  return sine / cosine;
+}
+
+#endif
