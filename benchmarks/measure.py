@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import TypeVar
 
 from codegen.native.compiler import Compiler
@@ -24,9 +24,16 @@ _TURN_SECONDS = 0.01
 
 
 def fastest(
-    calls: Mapping[Key, Callable[[], object]], seconds: float = 1.0, rounds: int = 3
+    calls: Mapping[Key, Callable[[], object]],
+    seconds: float = 1.0,
+    rounds: int = 3,
+    *,
+    is_serial: bool = False,
 ) -> dict[Key, float]:
-    """The shortest time of each call. They take turns, for at least `seconds` and `rounds`."""
+    """The shortest time of each call. They take turns, for at least `seconds` and `rounds`.
+
+    Calls that work in one thread and never wait are not charged for other processes' time.
+    """
     best = dict.fromkeys(calls, math.inf)
     deadline = perf_counter() + seconds
     gc.disable()
@@ -35,12 +42,19 @@ def fastest(
             rounds -= 1
             for key, call in calls.items():
                 turn_ends = perf_counter() + _TURN_SECONDS
-                while (start := perf_counter()) < turn_ends:
-                    call()
-                    best[key] = min(best[key], perf_counter() - start)
+                best[key] = min(best[key], _clock(call, is_serial))
+                while perf_counter() < turn_ends:
+                    best[key] = min(best[key], _clock(call, is_serial))
     finally:
         gc.enable()
     return best
+
+
+def _clock(call: Callable[[], object], is_serial: bool) -> float:
+    cpu_start, start = process_time(), perf_counter()
+    call()
+    elapsed = perf_counter() - start
+    return min(elapsed, process_time() - cpu_start) if is_serial else elapsed
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,1 @@
+"""Other solvers, set up on the same problems with code from CasADi's generator."""
