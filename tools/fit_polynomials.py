@@ -45,7 +45,7 @@ FITS = [
     Fit("long_log", "2 atanh(x) = 2 x + 2/3 x^3 + x^5 P(x^2)", (3, 8), (0, 0.1716),
         lambda x: 2 * mp.atanh(x), lambda x: 2 * x + 2 * x**3 / 3, lambda x: x**5),
     Fit("erf", "erf(x) = x + x P(x^2)", (7, 12), (0, 1), mp.erf, lambda x: x, lambda x: x),
-    Fit("erfc", "erf(x) = 1 - exp(-x^2) P((x - 2) / (x + 2))", (6, 13), (1, 6), mp.erf,
+    Fit("erfc", "erf(x) = 1 - exp(-x^2) P((x - 2) / (x + 2))", (5, 12), (1, 6), mp.erf,
         lambda x: 1, lambda x: -mp.exp(-x * x), lambda x: (x - 2) / (x + 2)),
 ]  # fmt: skip
 
@@ -80,7 +80,7 @@ def tables(single: bool) -> str:
         low, high = fit.interval
         comment = f"// {fit.formula} on [{low}, {high}], to {error:.0e}\n"
         blocks.append(comment + table(f"real {fit.name}_terms", entries))
-    words = 8 if single else 38
+    words = 9 if single else 39
     with mp.workprec(32 * words + 64):
         digits = f"{int(mp.ldexp(2 / mp.pi, 32 * (words - 2))):0{8 * words}x}"
     entries = [f"0x{digits[i : i + 8]}" for i in range(0, len(digits), 8)]
