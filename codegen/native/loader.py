@@ -13,18 +13,30 @@ import numpy as np
 from codegen.errors import BuildError
 from codegen.limits import MAX_WORKSPACE_BYTES
 
-# Of runtime/desktop/driver.h and runtime/desktop/evaluate.h. A library has one set or the other.
+# Of runtime/desktop/: a library has either evaluate.h, or driver.h with batch.h.
 _INTERFACE = """
 size_t codegen_bytes(void *scratch, const int64_t *sizes);
 void *codegen_create(void *memory, const int64_t *sizes, double *exchange);
+void *codegen_copy(void *memory, const int64_t *sizes, double *exchange, void *original);
 int codegen_set(void *driver, const char *name, const double *values);
 int codegen_get(void *driver, const char *name, double *values);
 int codegen_solve(void *driver);
-int codegen_control(void *driver);
+int codegen_solve_with(void *driver, double start_time, int has_u_guess, int has_x_guess,
+                       double pause_seconds);
+int codegen_control(void *driver, double time, int iterations);
 int codegen_resume(void *driver);
 void codegen_publish(void *driver);
 void codegen_reset(void *driver);
 void codegen_evaluate(void *memory, double *results, const double *z, const double *p);
+typedef struct { void *driver; int64_t next, end, finished; int is_paused; } Worker;
+typedef struct {
+    int64_t count, claimed;
+    const int64_t *items;
+    const double *x0, *t0, *parameters, *stage_parameters;
+    double *x, *u, *K, *free, *results;
+    int8_t *status;
+} Batch;
+int64_t codegen_solve_batch(Batch *batch, Worker *workers, int threads);
 """
 
 
@@ -49,11 +61,15 @@ def pointer(array: np.ndarray[Any, Any], kind: str = "double") -> Any:
     return ffi().from_buffer(f"{kind}[]", array.data)
 
 
-def workspace(size: int, what: str) -> Any:
-    """Zeroed memory, which the C aligns for itself."""
+def check_memory(size: int, what: str, advice: str = "Choose smaller sizes.") -> None:
     if size > MAX_WORKSPACE_BYTES:
         raise ValueError(
             f"{what} would take {size / 2**30:,.1f} GiB of memory; the limit is "
-            f"{MAX_WORKSPACE_BYTES / 2**30:g} GiB. Choose smaller sizes."
+            f"{MAX_WORKSPACE_BYTES / 2**30:g} GiB. {advice}"
         )
+
+
+def workspace(size: int, what: str) -> Any:
+    """Zeroed memory, which the C aligns for itself."""
+    check_memory(size, what)
     return pointer(np.zeros(size, np.uint8), "char")

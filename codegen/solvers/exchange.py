@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,32 +12,48 @@ from codegen.arrays import Array
 from codegen.description import Description
 from codegen.native import loader
 
-# The fields of `Exchange` in runtime/desktop/driver.h.
-START_TIME, ITERATIONS_ALLOWED, HAS_U_GUESS, HAS_X_GUESS, IS_WATCHED = range(5)
-RESULT = slice(5, 9)  # cost, iterations, violation, seconds
-FAULT = slice(9, 12)  # part, stage, index
-FIGURES = slice(12, 16)
-_HEADER = 16
+# The sizes of `Result` and `figures` in runtime/desktop/driver.h.
+RESULT_SIZE, _FIGURES = 7, 4
 
 
 class Exchange:
-    def __init__(self, library: Any, description: Description, sizes: list[int], free: int) -> None:
+    def __init__(
+        self,
+        library: Any,
+        description: Description,
+        sizes: list[int],
+        free: int,
+        original: Exchange | None = None,
+    ) -> None:
         """`sizes` starts with the horizon; `free` is the number of optimised parameters."""
+        self._layout = library, description, sizes, free
         nx, nu, N = description.nx, description.nu, sizes[0]
         c_sizes, null = loader.pointer(np.array(sizes, np.int64), "int64_t"), loader.ffi().NULL
         scratch = loader.workspace(library.codegen_bytes(null, null), "This solver")
-        self._memory = loader.workspace(library.codegen_bytes(scratch, c_sizes), "This solver")
+        self.bytes: int = library.codegen_bytes(scratch, c_sizes)
+        self._memory = loader.workspace(self.bytes, "This solver")
 
-        plan_size = (N + 1) * nx + N * nu + N * nu * nx + free
-        whole = np.zeros(_HEADER + nx + nu + plan_size)
-        parts = arrays.split(whole, [(_HEADER,), (nx,), (nu,), (plan_size,)])
-        self.header, self.state, self.control, plan = parts
-        self.x, self.u, self.K, self.free = arrays.split(
-            plan, [(N + 1, nx), (N, nu), (N, nu, nx), (free,)]
+        plan_shapes = [(N + 1, nx), (N, nu), (N, nu, nx), (free,)]
+        shapes = [(4,), (RESULT_SIZE - 4,), (_FIGURES,), (nx,), (nu,), *plan_shapes]
+        whole = np.zeros(sum(map(math.prod, shapes)))
+        # The result is (cost, iterations, violation, seconds), the fault (part, stage, index).
+        self.result, self.fault, self.figures, state, self.control, *plan = arrays.split(
+            whole, shapes
         )
-        self.result = self.header[RESULT]
+        self.x, self.u, self.K, self.free = plan
+        # A memoryview takes nothing but nx doubles, which checks and copies in one quick step.
+        self.state: Any = state.data
+
         self.library = library
-        self.driver = library.codegen_create(self._memory, c_sizes, loader.pointer(whole))
+        place = self._memory, c_sizes, loader.pointer(whole)
+        if original:
+            self.driver = library.codegen_copy(*place, original.driver)
+        else:
+            self.driver = library.codegen_create(*place)
+
+    def copy(self) -> Exchange:
+        """Another solver in the same state."""
+        return Exchange(*self._layout, original=self)
 
     def set(self, name: str, values: Any) -> None:
         array = np.ascontiguousarray(values, np.float64)

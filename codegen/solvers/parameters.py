@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codegen import arrays
 from codegen.arrays import Array
@@ -21,8 +23,9 @@ class Parameters(MutableMapping[str, Any]):
         description: Description,
         horizon: int,
         on_change: Callable[[str, Array], None] | None = None,
+        lock: AbstractContextManager[Any] | None = None,
     ) -> None:
-        self._horizon, self._on_change = horizon, on_change
+        self._horizon, self._on_change, self._lock = horizon, on_change, lock or nullcontext()
         self._slots: dict[str, tuple[ParameterInfo, slice]] = {}
         widths = {False: 0, True: 0}
         for info in description.parameters:
@@ -35,10 +38,21 @@ class Parameters(MutableMapping[str, Any]):
             default = np.array(info.default)
             self[info.name] = for_horizon(default, horizon + 1) if info.per_stage else default
 
-    def __getitem__(self, name: str) -> Any:
+    def slot(self, name: str) -> tuple[ParameterInfo, slice]:
+        """A parameter, and its columns in `shared` or `per_stage`."""
         if name not in self._slots:
             raise UnknownParameter(unknown_name("parameter", name, self._slots))
-        info, columns = self._slots[name]
+        return self._slots[name]
+
+    def shaped(self, info: ParameterInfo, value: Any) -> Array:
+        """A value as it is stored: a vector, or a row for each knot."""
+        what = f"The parameter '{info.name}'"
+        if info.per_stage:
+            return arrays.rows(value, (self._horizon + 1, self._horizon), info.size, what)
+        return arrays.vector(value, info.size, what, broadcast=True)
+
+    def __getitem__(self, name: str) -> Any:
+        info, columns = self.slot(name)
         if not info.per_stage and info.size == 1:
             return float(self.shared[columns.start])
         # Read-only, so that an edit in place fails and is not silently lost.
@@ -47,22 +61,18 @@ class Parameters(MutableMapping[str, Any]):
         return value
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self._slots:
-            raise UnknownParameter(unknown_name("parameter", name, self._slots))
-        info, columns = self._slots[name]
-        what = f"The parameter '{name}'"
-        if info.per_stage:
-            checked = arrays.rows(value, (self._horizon + 1, self._horizon), info.size, what)
-        else:
-            checked = arrays.vector(value, info.size, what, broadcast=True)
-        if np.isnan(checked).any():
-            raise ValueError(f"{what} must not be NaN.")
-        if info.bounds and not ((info.bounds[0] <= checked) & (checked <= info.bounds[1])).all():
-            raise ValueError(f"{what} must lie between {info.bounds[0]} and {info.bounds[1]}.")
+        info, columns = self.slot(name)
+        checked = self.shaped(info, value)
+        if is_refused(info, checked).any():
+            raise ValueError(refusal(info, checked))
         values = self.per_stage if info.per_stage else self.shared
-        values[..., columns] = checked
-        if self._on_change:
-            self._on_change("stage_parameters" if info.per_stage else "parameters", values)
+        with self._lock:
+            # On a copy, since the solver may turn the change down.
+            changed = values.copy()
+            changed[..., columns] = checked
+            if self._on_change:
+                self._on_change("stage_parameters" if info.per_stage else "parameters", changed)
+            values[...] = changed
 
     def __delitem__(self, name: str) -> None:
         raise TypeError("A parameter can be changed, but not removed.")
@@ -82,6 +92,21 @@ class UnknownParameter(KeyError, ValueError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def is_refused(info: ParameterInfo, values: Array) -> NDArray[np.bool_]:
+    """Entry by entry."""
+    if info.bounds:
+        return ~((values >= info.bounds[0]) & (values <= info.bounds[1]))
+    return np.isnan(values)
+
+
+def refusal(info: ParameterInfo, value: Array) -> str:
+    if info.bounds and not np.isnan(value).any():
+        return (
+            f"The parameter '{info.name}' must lie between {info.bounds[0]} and {info.bounds[1]}."
+        )
+    return f"The parameter '{info.name}' must not be NaN."
 
 
 def for_horizon(table: Array, count: int) -> Array:

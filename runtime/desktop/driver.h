@@ -2,7 +2,8 @@
 // run-time sizes, a clock, and pauses in which Python can show progress or take a Ctrl-C.
 //
 // Include this after a solver and its desktop part, which has:
-//   lay_out     take the solver's arrays from the arena; sizes[0] is the horizon
+//   lay_out     take the solver's arrays from the arena; sizes[0] is the horizon. It also runs on
+//               a byte-for-byte copy of a solver, so it must change nothing but sizes and pointers
 //   set, get    its options and arrays by name; they return whether the name is known
 //   report      up to FIGURES numbers of its own about the last iteration
 //   ON_RESTART, SHOULD_REDO   optional: a look at the first guess, and a wish to solve again
@@ -15,14 +16,18 @@
 
 #define PAUSE_SECONDS 0.05
 #define FIGURES 4
+// After an iteration this quick, the next few do without the clock, which would show in their time.
+#define QUICK_SECONDS 1e-4
+#define UNTIMED_ITERATIONS 15
+
+typedef struct {
+  double cost, iterations, violation, seconds, part, stage, index;
+} Result;
 
 // One array carries a call's arguments and results. codegen/solvers/exchange.py mirrors it.
 typedef struct {
-  // Arguments. A call clears them, so that the usual call need not set any.
-  double start_time, iterations, has_u_guess, has_x_guess, is_watched;
-  struct {
-    double cost, iterations, violation, seconds, part, stage, index, figures[FIGURES];
-  } result;
+  Result result;
+  double figures[FIGURES];
   double state[NX_MODEL], control[NU];
   double plan[];  // x, u, K, and the free parameters
 } Exchange;
@@ -35,8 +40,8 @@ typedef struct {
   bool shift;
   // The call under way.
   int iterations_allowed;
-  bool is_control, is_redo, is_watched, has_u_guess, has_x_guess;
-  double started;
+  bool is_control, is_redo, has_u_guess, has_x_guess;
+  double pause_seconds;
 } Driver;
 
 INLINE double now(void) {
@@ -68,6 +73,17 @@ EXPORT void *codegen_create(void *memory, const int64_t *sizes, double *exchange
   d->solver.plan.is_changed = true;
   d->exchange = (Exchange *)exchange;
   d->max_iterations = 1, d->time_limit = (double)INFINITE, d->shift = true;
+  return d;
+}
+
+// A solver of its own in the same state, in other memory of the same size.
+EXPORT void *codegen_copy(void *memory, const int64_t *sizes, double *exchange, void *original) {
+  Arena arena = arena_in(memory);
+  Driver *d = take(&arena, 1, sizeof(Driver));
+  const size_t bytes = codegen_bytes(memory, sizes) - ALIGNMENT;
+  memcpy(d, original, bytes);
+  lay_out_all(&d->solver, &arena, sizes);
+  d->exchange = (Exchange *)exchange;
   return d;
 }
 
@@ -126,23 +142,29 @@ OUTLINE Status begin_call(Driver *d) {
 }
 
 // Iterate until the call is over, or it is time for a pause.
-OUTLINE int run(Driver *d, Status status) {
+OUTLINE int run(Driver *d, Status status, double started) {
   Solver *s = &d->solver;
   Plan *plan = &s->plan;
-  const double earlier = d->exchange->result.seconds;
-  while (status == STATUS_RUNNING) {
+  Result *result = &d->exchange->result;
+  const bool is_unhurried = d->time_limit == (double)INFINITE;
+  double elapsed = 0;
+  for (int untimed = 0; status == STATUS_RUNNING;) {
     status = solver_iterate(s);
-    const double elapsed = now() - d->started;
     if (status == STATUS_RUNNING && plan->iterations >= d->iterations_allowed)
       status = STATUS_MAX_ITERATIONS;
-    if (status == STATUS_RUNNING && earlier + elapsed >= d->time_limit) status = STATUS_TIME_LIMIT;
+    if (status == STATUS_RUNNING && untimed-- == 0) {
+      const double before = elapsed;
+      elapsed = now() - started;
+      untimed = is_unhurried && elapsed - before < QUICK_SECONDS ? UNTIMED_ITERATIONS : 0;
+      if (result->seconds + elapsed >= d->time_limit) status = STATUS_TIME_LIMIT;
+    }
 #ifdef SHOULD_REDO
     if (status != STATUS_RUNNING && !d->is_control && SHOULD_REDO(s)) {
       d->is_redo = true;
       status = begin_call(d);
     }
 #endif
-    if (d->is_watched || elapsed >= PAUSE_SECONDS) break;
+    if (elapsed >= d->pause_seconds) break;
   }
 
   if (status != STATUS_RUNNING && d->is_control) {
@@ -153,37 +175,50 @@ OUTLINE int run(Driver *d, Status status) {
     status = finish(s, status);
     codegen_publish(d);
   }
-  Exchange *out = d->exchange;
-  out->result.cost = (double)plan->cost, out->result.violation = (double)plan->violation;
-  out->result.iterations = plan->iterations;
-  out->result.part = plan->fault.part;
-  out->result.stage = plan->fault.stage, out->result.index = plan->fault.index;
-  report(out->result.figures, s);
-  out->result.seconds = earlier + now() - d->started;
+  result->cost = (double)plan->cost, result->violation = (double)plan->violation;
+  result->iterations = plan->iterations;
+  result->part = plan->fault.part;
+  result->stage = plan->fault.stage, result->index = plan->fault.index;
+  report(d->exchange->figures, s);
+  result->seconds += now() - started;
   return (int)status;
 }
 
-OUTLINE int call(Driver *d, bool is_control) {
-  Exchange *in = d->exchange;
+// With no `iterations`, max_iterations holds.
+OUTLINE int call(Driver *d, double start_time, int iterations) {
   Plan *plan = &d->solver.plan;
-  d->started = now();
-  plan->is_changed |= plan->start_time != (real)in->start_time;
-  plan->start_time = (real)in->start_time;
-  d->iterations_allowed = in->iterations > 0 ? (int)in->iterations : d->max_iterations;
+  const double started = now();
+  plan->is_changed |= plan->start_time != (real)start_time;
+  plan->start_time = (real)start_time;
+  d->iterations_allowed = iterations > 0 ? iterations : d->max_iterations;
   d->is_redo = false;
-  d->is_control = is_control, d->is_watched = in->is_watched != 0;
-  d->has_u_guess = in->has_u_guess != 0, d->has_x_guess = in->has_x_guess != 0;
-  memset(in, 0, offsetof(Exchange, state));
-  return run(d, begin_call(d));
+  d->exchange->result.seconds = 0;
+  return run(d, begin_call(d), started);
 }
 
-// Each returns a Status. STATUS_RUNNING is a pause, which codegen_resume ends.
-EXPORT int codegen_solve(void *driver) { return call(driver, false); }
-EXPORT int codegen_control(void *driver) { return call(driver, true); }
-
-EXPORT int codegen_resume(void *driver) {
-  ((Driver *)driver)->started = now();
-  return run(driver, STATUS_RUNNING);
+// These return a Status. STATUS_RUNNING is a pause, which codegen_resume ends.
+// The state, and any guess, is in the exchange.
+EXPORT int codegen_solve_with(void *driver, double start_time, int has_u_guess, int has_x_guess,
+                              double pause_seconds) {
+  Driver *d = driver;
+  d->is_control = false, d->pause_seconds = pause_seconds;
+  d->has_u_guess = has_u_guess, d->has_x_guess = has_x_guess;
+  return call(d, start_time, 0);
 }
+
+// The usual call, since each argument costs Python some time.
+EXPORT int codegen_solve(void *driver) {
+  return codegen_solve_with(driver, 0, false, false, PAUSE_SECONDS);
+}
+
+EXPORT int codegen_control(void *driver, double time, int iterations) {
+  Driver *d = driver;
+  d->is_control = true, d->pause_seconds = PAUSE_SECONDS;
+  return call(d, time, iterations);
+}
+
+EXPORT int codegen_resume(void *driver) { return run(driver, STATUS_RUNNING, now()); }
+
+#include "desktop/batch.h"
 
 #endif

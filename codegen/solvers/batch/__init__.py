@@ -1,0 +1,1 @@
+"""Many solves in one call, on threads or through an executor."""

@@ -1,0 +1,123 @@
+"""Solve a batch's items on this process's threads."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codegen.arrays import Array
+from codegen.errors import SolveError
+from codegen.limits import MAX_WORKSPACE_BYTES
+from codegen.native import loader
+from codegen.solvers.batch.items import Items
+from codegen.solvers.compiled import CompiledSolver
+from codegen.solvers.exchange import RESULT_SIZE, Exchange
+
+# Is told how many more items are finished.
+Advance = Callable[[int], None]
+
+
+class Outputs(NamedTuple):
+    """What the C writes, named as in `Batch` of runtime/desktop/batch.h."""
+
+    x: Array
+    u: Array
+    K: Array
+    free: Array
+    results: Array
+    status: NDArray[np.int8]
+
+    @classmethod
+    def empty(cls, solver: CompiledSolver, count: int) -> Outputs:
+        io = solver._exchange
+        x, u, K, free = (np.empty((count, *part.shape)) for part in (io.x, io.u, io.K, io.free))
+        return cls(x, u, K, free, np.zeros((count, RESULT_SIZE)), np.zeros(count, np.int8))
+
+
+def solve_here(
+    solver: CompiledSolver, items: Items, threads: int, advance: Advance
+) -> tuple[Outputs, dict[int, str]]:
+    """The wanted items' outputs, and why some had no design. The solver itself is only copied."""
+    outputs, wanted = Outputs.empty(solver, len(items.x0)), np.flatnonzero(items.is_wanted)
+    tables = {"parameters": items.shared, "stage_parameters": items.per_stage}
+    varied = {name: table for name, table in tables.items() if len(table) > 1}
+    if not solver.is_designed_in_python:
+        workers = _copies(solver, min(threads, len(wanted)))
+        for worker in workers:
+            for name, table in tables.items():
+                worker.set(name, table[:1] if len(table) else 0)
+        _run(workers, items, wanted, varied, outputs, advance)
+        return outputs, {}
+
+    undesigned: dict[int, str] = {}
+    for group in _alike(wanted, list(varied.values())):
+        shared, per_stage = (table[min(group[0], len(table) - 1)] for table in tables.values())
+        try:
+            # It has to outlive its copies, which may point into its tables.
+            designed = _designed(solver, shared, per_stage)
+        except (SolveError, ValueError) as error:
+            undesigned |= dict.fromkeys(group.tolist(), str(error))
+            advance(len(group))
+            continue
+        with designed._lock:
+            _run(_copies(designed, min(threads, len(group))), items, group, {}, outputs, advance)
+    return outputs, undesigned
+
+
+def _alike(wanted: NDArray[np.intp], tables: list[Array]) -> list[NDArray[np.intp]]:
+    """The items, in groups that have the same parameters."""
+    groups: dict[bytes, list[int]] = {}
+    if not tables:
+        return [wanted] if len(wanted) else []
+    for item in wanted.tolist():
+        groups.setdefault(b"".join(table[item].tobytes() for table in tables), []).append(item)
+    return [np.array(group) for group in groups.values()]
+
+
+def _designed(solver: CompiledSolver, shared: Array, per_stage: Array) -> CompiledSolver:
+    own = solver.parameters
+    if not (np.array_equal(own.shared, shared) and np.array_equal(own.per_stage, per_stage)):
+        solver = copy.copy(solver)
+        for name in own:
+            info, columns = own.slot(name)
+            solver.parameters[name] = (per_stage if info.per_stage else shared)[..., columns]
+    with solver._lock:
+        solver._prepare()
+    return solver
+
+
+def _copies(solver: CompiledSolver, count: int) -> list[Exchange]:
+    """As many as memory allows."""
+    with solver._lock:
+        solver._prepare()
+        count = min(count, MAX_WORKSPACE_BYTES // solver._exchange.bytes)
+        copies = [solver._exchange.copy() for _ in range(count)]
+    if count > 1 and "threads" in solver.options:
+        for worker in copies:
+            worker.set("threads", 1)
+    return copies
+
+
+def _run(
+    copies: list[Exchange],
+    items: Items,
+    wanted: NDArray[np.intp],
+    varied: dict[str, Array],
+    outputs: Outputs,
+    advance: Advance,
+) -> None:
+    kinds = {"items": "int64_t", "status": "int8_t"}
+    tables: dict[str, Any] = {"items": wanted.astype(np.int64), "x0": items.x0, "t0": items.t0}
+    tables |= varied | outputs._asdict()
+    pointers = {n: loader.pointer(t.reshape(-1), kinds.get(n, "double")) for n, t in tables.items()}
+    batch = loader.ffi().new("Batch *", {"count": len(wanted), **pointers})
+    workers = loader.ffi().new("Worker[]", [{"driver": worker.driver} for worker in copies])
+    finished = 0
+    while finished < len(wanted):  # the C pauses now and then, for progress and Ctrl-C
+        before = finished
+        finished = copies[0].library.codegen_solve_batch(batch, workers, len(copies))
+        advance(finished - before)

@@ -1,0 +1,87 @@
+"""`solve_batch`, from the user's arguments to the result."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from codegen.native import loader
+from codegen.solution import Status
+from codegen.solvers import options
+from codegen.solvers.batch.items import SPLIT_IT, read_items, read_starts
+from codegen.solvers.batch.local import Outputs, solve_here
+from codegen.solvers.batch.progress import progress
+from codegen.solvers.batch.remote import solve_through
+from codegen.solvers.batch.solution import BatchSolution
+from codegen.solvers.compiled import CompiledSolver
+
+MAX_THREADS = 1024
+_STATUSES = np.array(list(Status), object)
+
+
+def solve_batch(
+    solver: CompiledSolver,
+    x0s: Any,
+    parameters: Any,
+    t0: Any,
+    threads: int | None,
+    executor: Executor | None,
+    chunk_size: int | None,
+) -> BatchSolution:
+    if threads is None:
+        threads = _cores() if executor is None else 1
+    threads = options.whole(1, MAX_THREADS)(threads, "threads")
+    if chunk_size is not None:
+        chunk_size = options.whole(1)(chunk_size, "chunk_size")
+    if not (executor is None or isinstance(executor, Executor)):
+        raise ValueError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+            "For Dask, pass client.get_executor()."
+        )
+    starts = read_starts(x0s, solver.description.nx)
+    item_bytes = sum(table.nbytes for table in Outputs.empty(solver, 1))
+    loader.check_memory(len(starts) * item_bytes, "The results of this batch", SPLIT_IT)
+    with solver._lock:
+        solver._refuse_if_paused()
+        items, refused = read_items(starts, t0, parameters, solver.parameters)
+
+    with progress(solver.description.name, len(starts) - len(refused)) as advance:
+        if executor is None:
+            outputs, undesigned = solve_here(solver, items, threads, advance)
+        else:
+            found = solve_through(executor, solver, items, threads, chunk_size, advance)
+            outputs, undesigned = found
+    refused |= {item: (Status.NOT_CONVEX, cause) for item, cause in undesigned.items()}
+    return _collect(solver, outputs, refused)
+
+
+def _cores() -> int:
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return min(len(allowed) if allowed else os.cpu_count() or 1, MAX_THREADS)
+
+
+def _collect(
+    solver: CompiledSolver, outputs: Outputs, refused: dict[int, tuple[Status, str]]
+) -> BatchSolution:
+    cost, iterations, violation, seconds = outputs.results[:, :4].T.copy()
+    status, converged = _STATUSES[outputs.status], outputs.status == 0
+    failures = {}
+    for item in np.flatnonzero(~converged).tolist():
+        fault = outputs.results[item, 4:].tolist()
+        failures[item] = solver._explain(
+            status[item], fault, int(iterations[item]), violation[item]
+        )
+    for item, (verdict, cause) in refused.items():
+        status[item], converged[item], failures[item] = verdict, False, cause
+
+    # Where `solve` raises ValueError there is no plan, and the C may have left another item's.
+    planless = [item for item in failures if item in refused or status[item] is Status.BAD_BOUNDS]
+    for table in (outputs.x, outputs.u, outputs.K, outputs.free, cost, violation):
+        table[planless] = np.nan
+    return BatchSolution(
+        outputs.x, outputs.u, outputs.K, cost, iterations.astype(np.int64), violation, status,
+        converged, seconds, solver._free_by_name(outputs.free), dict(sorted(failures.items())),
+    )  # fmt: skip

@@ -1,0 +1,49 @@
+"""What a batch returns."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codegen.arrays import Array
+from codegen.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class BatchSolution:
+    """The fields of `Solution` with a leading axis of B items. `batch[i]` is one `Solution`."""
+
+    x: Array  # (B, N + 1, nx)
+    u: Array  # (B, N, nu)
+    K: Array  # (B, N, nu, nx)
+    cost: Array
+    iterations: NDArray[np.int64]
+    violation: Array
+    status: NDArray[Any]  # of Status
+    converged: NDArray[np.bool_]
+    solve_time: Array
+    parameters: dict[str, Array]
+    failures: dict[int, str]  # the items that did not converge, and why
+
+    def __len__(self) -> int:
+        return len(self.cost)
+
+    def __getitem__(self, item: int) -> Solution:
+        i = operator.index(item)
+        free = {n: v[i].copy() if v.ndim > 1 else float(v[i]) for n, v in self.parameters.items()}
+        return Solution(
+            self.x[i].copy(), self.u[i].copy(), self.K[i].copy(), float(self.cost[i]),
+            int(self.iterations[i]), float(self.violation[i]), self.status[i],
+            bool(self.converged[i]), float(self.solve_time[i]), free,
+        )  # fmt: skip
+
+    def __iter__(self) -> Iterator[Solution]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"BatchSolution({self.converged.sum()} of {len(self)} converged)"

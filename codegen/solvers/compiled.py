@@ -1,0 +1,149 @@
+"""A solver's set-up: its options, its parameters and its instance in C."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from codegen.arrays import Array
+from codegen.description import Description
+from codegen.limits import MAX_HORIZON
+from codegen.native.source import Source
+from codegen.solution import Status
+from codegen.solvers import options
+from codegen.solvers.exchange import Exchange
+from codegen.solvers.failures import explain
+from codegen.solvers.options import Option
+from codegen.solvers.parameters import Parameters, for_horizon
+
+COMMON_OPTIONS = {
+    "horizon": Option(None, options.whole(1, MAX_HORIZON)),
+    "max_iterations": Option(1, options.whole(1)),
+    "tolerance": Option(None, options.positive),
+    "constraint_tolerance": Option(None, options.positive),
+    "time_limit": Option(math.inf, options.or_infinite(options.positive)),
+    "shift": Option(True, options.flag),
+}
+
+
+class CompiledSolver:
+    """A solver owns its parameters and memory. Calls from several threads take turns."""
+
+    name: ClassVar[str]
+    option_table: ClassVar[Mapping[str, Option]]
+    # The names of the numbers that the C reports about an iteration.
+    figures: ClassVar[tuple[str, ...]] = ()
+    optimises_parameters: ClassVar[bool] = False
+
+    def __init__(self, source: Source, **given: Any) -> None:
+        self.source = source
+        self.description = about = source.description
+        chosen = options.resolve(
+            self.option_table, self.name, about.options.get(self.name, {}), given
+        )
+        chosen["horizon"] = chosen["horizon"] or about.horizon
+        self.options: Mapping[str, Any] = MappingProxyType(chosen)
+        self.horizon: int = about.horizon if chosen["horizon"] == math.inf else chosen["horizon"]
+
+        self._free = [p for p in about.parameters if p.bounds and self.optimises_parameters]
+        free = sum(info.size for info in self._free)
+        self._lock = threading.RLock()
+        self._exchange = Exchange(source.library(self.program), about, self.sizes, free)
+        self._is_stale = True  # something was set since the last call
+        self._is_paused = (
+            False  # in the middle of a call, where a callback or a signal handler runs
+        )
+        self._parameters = Parameters(about, self.horizon, self._set, self._lock)
+        self._set("u_guess", for_horizon(np.array(about.u_guess), self.horizon))
+        for name, value in self.settings().items():
+            self._set(name, value)
+
+    @classmethod
+    def programs(cls, description: Description) -> list[str]:
+        """The programs that a built folder needs for this solver."""
+        return [cls.name]
+
+    @property
+    def program(self) -> str:
+        return self.name
+
+    @property
+    def sizes(self) -> list[int]:
+        """What the C lays its memory out for."""
+        return [self.horizon]
+
+    def settings(self) -> dict[str, Any]:
+        """The numbers and arrays that the C is given by name."""
+        given = {name: value for name, value in self.options.items() if value is not None}
+        return {name: value for name, value in given.items() if name != "horizon"}
+
+    def __repr__(self) -> str:
+        return f"<{self.name} solver for {self.description.name}, horizon {self.horizon}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the options and parameters, and no plan."""
+        self.source.program("values")  # for `simulate`: the copy cannot generate code
+        with self._lock:
+            return _rebuild, (type(self), self.source, dict(self.options), dict(self.parameters))
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._parameters
+
+    @parameters.setter
+    def parameters(self, values: Mapping[str, Any]) -> None:
+        self._parameters.update(values)
+
+    @property
+    def is_designed_in_python(self) -> bool:
+        """Whether the C needs `_design` to follow a change of parameters."""
+        return False
+
+    def _design(self) -> None:
+        """Redo in Python what depends on the parameters. It runs before a call, after a change."""
+
+    def _prepare(self) -> None:
+        self._refuse_if_paused()
+        if self._is_stale:
+            self._design()
+            self._is_stale = False
+
+    def _refuse_if_paused(self) -> None:
+        if self._is_paused:
+            raise RuntimeError(
+                f"{self!r} is in the middle of a solve, so a callback cannot run or change it. "
+                "Use a second solver there."
+            )
+
+    def _set(self, name: str, values: Any) -> None:
+        with self._lock:
+            self._refuse_if_paused()
+            self._is_stale = True
+            self._exchange.set(name, values)
+
+    def _free_by_name(self, values: Array) -> dict[str, Array]:
+        """The last axis of `values`, cut into the free parameters. A scalar has no axis."""
+        ends = np.cumsum([info.size for info in self._free], dtype=int)
+        return {
+            info.name: (part if info.size > 1 else part[..., 0]).copy()
+            for info, part in zip(self._free, np.split(values, ends, axis=-1), strict=False)
+        }
+
+    def _explain(
+        self, status: Status, fault: Sequence[float], iterations: int, violation: float
+    ) -> str:
+        cause = explain(self.description, status, fault, iterations, violation)
+        return f"{self.description.name}: {self.name}: {cause}"
+
+
+def _rebuild(
+    kind: type[CompiledSolver], source: Source, chosen: dict[str, Any], parameters: dict[str, Any]
+) -> CompiledSolver:
+    solver = kind(source, **chosen)
+    solver.parameters.update(parameters)
+    return solver
