@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from types import MappingProxyType
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from codegen.arrays import Array
 from codegen.description import Description
 from codegen.limits import MAX_HORIZON
 from codegen.native.source import Source
-from codegen.solution import Status
+from codegen.solution import Solution, Status
 from codegen.solvers import options
 from codegen.solvers.exchange import Exchange
 from codegen.solvers.failures import explain
@@ -38,6 +39,8 @@ class CompiledSolver:
     option_table: ClassVar[Mapping[str, Option]]
     # The names of the numbers that the C reports about an iteration.
     figures: ClassVar[tuple[str, ...]] = ()
+    # A subclass's own fields are the first figures.
+    solution_type: ClassVar[type[Solution]] = Solution
     optimises_parameters: ClassVar[bool] = False
 
     def __init__(self, source: Source, **given: Any) -> None:
@@ -52,12 +55,11 @@ class CompiledSolver:
 
         self._free = [p for p in about.parameters if p.bounds and self.optimises_parameters]
         free = sum(info.size for info in self._free)
+        self._extras = [field.name for field in fields(self.solution_type)[len(fields(Solution)) :]]
         self._lock = threading.RLock()
         self._exchange = Exchange(source.library(self.program), about, self.sizes, free)
         self._is_stale = True  # something was set since the last call
-        self._is_paused = (
-            False  # in the middle of a call, where a callback or a signal handler runs
-        )
+        self._is_paused = False  # in mid-call, where a callback or a signal handler runs
         self._parameters = Parameters(about, self.horizon, self._set, self._lock)
         self._set("u_guess", for_horizon(np.array(about.u_guess), self.horizon))
         for name, value in self.settings().items():
@@ -98,6 +100,10 @@ class CompiledSolver:
     @parameters.setter
     def parameters(self, values: Mapping[str, Any]) -> None:
         self._parameters.update(values)
+
+    def wrapped(self, x: Array) -> Array:
+        """The state as this solver counts it: DP brings periodic states into their range."""
+        return x
 
     @property
     def is_designed_in_python(self) -> bool:
