@@ -1,0 +1,62 @@
+"""Arrays as users hold them."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_array_equal
+
+from tests.support import example
+
+FORMS = {
+    "list": lambda a: a.tolist(),
+    "integers": lambda a: a.astype(int),
+    "float32": lambda a: a.astype(np.float32),
+    "big-endian": lambda a: a.astype(">f8"),
+    "fortran": np.asfortranarray,
+    "strided": lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
+    "reversed": lambda a: a[::-1].copy()[::-1],
+    "read-only": lambda a: np.broadcast_to(a, a.shape),
+    "column": lambda a: a.reshape(len(a), -1),
+    "sympy": sp.Matrix,
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_result(form):
+    lib, rng = example("unicycle"), np.random.default_rng(0)
+    shapes = [(3,), (20, 2), (21, 3)]
+    clean = [rng.integers(-2, 3, shape).astype(float) for shape in shapes]
+
+    def results(x0, u_guess, x_guess):
+        plan = lib.gnms(max_iterations=2).solve(x0, u_guess, x_guess, check=False)
+        return plan.u, lib.ilqr().control(x0), lib.next_state(x0, [1, 2])
+
+    for found, expected in zip(results(*map(form, clean)), results(*clean), strict=True):
+        assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [1.0, [], [1, 2], np.ones(4), np.ones((3, 3)), [1, 2, [3]], [1, None, 3], [1j, 0, 0], "123"],
+)
+def test_a_bad_state_is_refused(x):
+    lib = example("unicycle")
+    for call in (lib.ilqr().solve, lib.ilqr().control, lambda x: lib.next_state(x, [0, 0])):
+        with pytest.raises(ValueError, match=r"^x0? must"):
+            call(x)
+
+
+@pytest.mark.parametrize("shape", [(2, 20), (40,), (19, 2), (20, 3), (1, 20, 2)])
+def test_a_guess_of_the_wrong_shape_is_refused(shape):
+    with pytest.raises(ValueError, match=r"u_guess.*\(20, 2\)"):
+        example("unicycle").ilqr().solve(u_guess=np.zeros(shape))
+
+
+def test_a_solution_owns_its_arrays_and_leaves_the_arguments_alone():
+    solver, x0, guess = example("unicycle").ilqr(), np.ones(3), np.zeros((20, 2))
+    first = solver.solve(x0, guess)
+    kept = first.u.copy()
+    solver.solve([2, 0, 1])
+    del solver
+    assert_array_equal(first.u, kept)
+    assert (x0 == 1).all() and not guess.any()
