@@ -68,7 +68,10 @@ def simulate(
         stage = model.values(x[k], u[k], solver.planned_parameters, now)
         reached = advance(x[k].copy(), u[k].copy(), now) if advance else stage.f
         x[k + 1] = arrays.vector(reached, about.nx, "The plant's next state")
-        t[k + 1], cost = now + stage.dt, cost + float(stage.l)
+        t[k + 1] = now + stage.dt
+        if (counted := solver.wrapped(state := x[k])) is not state:
+            stage = model.values(counted, u[k], solver.planned_parameters, now)
+        cost += float(stage.l)
     return Simulation(t, x, u, cost, step_times, failures)
 
 

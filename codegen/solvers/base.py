@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import fields
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +32,7 @@ Callback = Callable[[dict[str, float]], None]
 _STATUSES = list(Status)
 _FIRST_FAILURE = _STATUSES.index(Status.BAD_STATE)
 _RUNNING = _STATUSES.index(Status.RUNNING)
+_FIELDS = attrgetter(*(field.name for field in fields(Solution)))
 _PAUSE_SECONDS = 0.05
 _check_iterations = options.whole(1)
 
@@ -174,7 +177,7 @@ class Solver(CompiledSolver):
         try:
             self._is_paused = True
             while True:
-                cost, iterations, violation, _ = io.result.tolist()
+                cost, iterations, violation, _ = io.totals.tolist()
                 if callback is not None and iterations:
                     own = dict(zip(self.figures, io.figures.tolist(), strict=False))
                     callback(
@@ -188,15 +191,20 @@ class Solver(CompiledSolver):
 
     def _collect(self, status: int) -> Solution:
         io = self._exchange
-        cost, iterations, violation, seconds = io.result.tolist()
-        return Solution(
+        cost, iterations, violation, seconds = io.totals.tolist()
+        solution = Solution(
             io.x.copy(), io.u.copy(), io.K.copy(), cost, int(iterations), violation,
-            _STATUSES[status], status == 0, seconds, self._optimised() if self._free else {},
+            _STATUSES[status], status == 0, seconds, {},
         )  # fmt: skip
+        return self._extended(solution) if self._free or self._extras else solution
 
-    def _optimised(self) -> dict[str, float | Array]:
-        found = self._free_by_name(self._exchange.free)
-        return {name: value if value.ndim else float(value) for name, value in found.items()}
+    def _extended(self, plain: Solution) -> Solution:
+        """With the free parameters, and the fields that only this solver has."""
+        if self._free:
+            free = self._free_by_name(self._exchange.free).items()
+            plain.parameters = {name: value if value.ndim else float(value) for name, value in free}
+        extras = self._exchange.figures.tolist()[: len(self._extras)]
+        return self.solution_type(*_FIELDS(plain), *extras)
 
     def _error(self, solution: Any, control: Array | None = None) -> Exception:
         fault = self._exchange.fault.tolist()

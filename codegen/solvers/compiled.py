@@ -43,7 +43,9 @@ class CompiledSolver:
     solution_type: ClassVar[type[Solution]] = Solution
     optimises_parameters: ClassVar[bool] = False
 
-    def __init__(self, source: Source, **given: Any) -> None:
+    def __init__(
+        self, source: Source, parameters: Mapping[str, Any] | None = None, **given: Any
+    ) -> None:
         self.source = source
         self.description = about = source.description
         chosen = options.resolve(
@@ -61,6 +63,7 @@ class CompiledSolver:
         self._is_stale = True  # something was set since the last call
         self._is_paused = False  # in mid-call, where a callback or a signal handler runs
         self._parameters = Parameters(about, self.horizon, self._set, self._lock)
+        self._parameters.update(parameters or {})
         self._set("u_guess", for_horizon(np.array(about.u_guess), self.horizon))
         for name, value in self.settings().items():
             self._set(name, value)
@@ -150,6 +153,4 @@ class CompiledSolver:
 def _rebuild(
     kind: type[CompiledSolver], source: Source, chosen: dict[str, Any], parameters: dict[str, Any]
 ) -> CompiledSolver:
-    solver = kind(source, **chosen)
-    solver.parameters.update(parameters)
-    return solver
+    return kind(source, parameters=parameters, **chosen)

@@ -12,8 +12,11 @@ from codegen.arrays import Array
 from codegen.description import Description
 from codegen.native import loader
 
-# The sizes of `Result` and `figures` in runtime/desktop/driver.h.
-RESULT_SIZE, _FIGURES = 7, 4
+# `Result` in runtime/desktop/driver.h.
+RESULT_SIZE = 11
+TOTALS = slice(0, 4)  # cost, iterations, violation, seconds
+FAULT = slice(4, 7)  # part, stage, index
+FIGURES = slice(7, RESULT_SIZE)
 
 
 class Exchange:
@@ -34,20 +37,17 @@ class Exchange:
         self._memory = loader.workspace(self.bytes, "This solver")
 
         plan_shapes = [(N + 1, nx), (N, nu), (N, nu, nx), (free,)]
-        shapes = [(4,), (RESULT_SIZE - 4,), (_FIGURES,), (nx,), (nu,), *plan_shapes]
+        shapes = [(RESULT_SIZE,), (nx,), (nu,), *plan_shapes]
         whole = np.zeros(sum(map(math.prod, shapes)))
-        # The result is (cost, iterations, violation, seconds), the fault (part, stage, index).
-        self.result, self.fault, self.figures, state, self.control, *plan = arrays.split(
-            whole, shapes
-        )
-        self.x, self.u, self.K, self.free = plan
+        result, state, self.control, self.x, self.u, self.K, self.free = arrays.split(whole, shapes)
+        self.totals, self.fault, self.figures = result[TOTALS], result[FAULT], result[FIGURES]
         # A memoryview takes nothing but nx doubles, which checks and copies in one quick step.
         self.state: Any = state.data
 
         self.library = library
         place = self._memory, c_sizes, loader.pointer(whole)
         if original:
-            self.driver = library.codegen_copy(*place, original.driver)
+            self.driver: Any = library.codegen_copy(*place, original.driver)
         else:
             self.driver = library.codegen_create(*place)
 

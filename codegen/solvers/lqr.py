@@ -45,7 +45,7 @@ class LQR(Solver):
     def __init__(self, source: Source, **given: Any) -> None:
         self._law: Law | None = None
         super().__init__(source, **given)
-        self._refresh()
+        self._design()
 
     @classmethod
     def programs(cls, description: Description) -> list[str]:
@@ -86,11 +86,11 @@ class LQR(Solver):
             super()._set(name, values)
             self._law = None
 
-    def _write_state(self, x: Any, what: str) -> None:
-        self._refresh()
-        super()._write_state(x, what)
+    @property
+    def is_designed_in_python(self) -> bool:
+        return self.is_stationary
 
-    def _refresh(self) -> None:
+    def _design(self) -> None:
         """The C redesigns a finite horizon's law by itself."""
         if self._law is None and self.is_stationary:
             self._current_law()

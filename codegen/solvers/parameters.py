@@ -103,9 +103,8 @@ def is_refused(info: ParameterInfo, values: Array) -> NDArray[np.bool_]:
 
 def refusal(info: ParameterInfo, value: Array) -> str:
     if info.bounds and not np.isnan(value).any():
-        return (
-            f"The parameter '{info.name}' must lie between {info.bounds[0]} and {info.bounds[1]}."
-        )
+        low, high = info.bounds
+        return f"The parameter '{info.name}' must lie between {low} and {high}."
     return f"The parameter '{info.name}' must not be NaN."
 
 

@@ -7,6 +7,7 @@
 //   set, get    its options and arrays by name; they return whether the name is known
 //   report      up to FIGURES numbers of its own about the last iteration
 //   ON_RESTART, SHOULD_REDO   optional: a look at the first guess, and a wish to solve again
+//   WARM_ITERATIONS           optional: the default for a `control` that has a plan to go on from
 #ifndef CODEGEN_DESKTOP_DRIVER_H
 #define CODEGEN_DESKTOP_DRIVER_H
 
@@ -21,13 +22,12 @@
 #define UNTIMED_ITERATIONS 15
 
 typedef struct {
-  double cost, iterations, violation, seconds, part, stage, index;
+  double cost, iterations, violation, seconds, part, stage, index, figures[FIGURES];
 } Result;
 
 // One array carries a call's arguments and results. codegen/solvers/exchange.py mirrors it.
 typedef struct {
   Result result;
-  double figures[FIGURES];
   double state[NX_MODEL], control[NU];
   double plan[];  // x, u, K, and the free parameters
 } Exchange;
@@ -179,7 +179,7 @@ OUTLINE int run(Driver *d, Status status, double started) {
   result->iterations = plan->iterations;
   result->part = plan->fault.part;
   result->stage = plan->fault.stage, result->index = plan->fault.index;
-  report(d->exchange->figures, s);
+  report(result->figures, s);
   result->seconds += now() - started;
   return (int)status;
 }
@@ -191,6 +191,10 @@ OUTLINE int call(Driver *d, double start_time, int iterations) {
   plan->is_changed |= plan->start_time != (real)start_time;
   plan->start_time = (real)start_time;
   d->iterations_allowed = iterations > 0 ? iterations : d->max_iterations;
+#ifdef WARM_ITERATIONS
+  if (d->is_control && plan->is_usable && iterations == 0)
+    d->iterations_allowed = WARM_ITERATIONS(&d->solver, d->max_iterations);
+#endif
   d->is_redo = false;
   d->exchange->result.seconds = 0;
   return run(d, begin_call(d), started);

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -37,6 +36,10 @@ class Outputs(NamedTuple):
         x, u, K, free = (np.empty((count, *part.shape)) for part in (io.x, io.u, io.K, io.free))
         return cls(x, u, K, free, np.zeros((count, RESULT_SIZE)), np.zeros(count, np.int8))
 
+    def put(self, rows: slice, part: Outputs) -> None:
+        for name in self._fields:
+            getattr(self, name)[rows] = getattr(part, name)
+
 
 def solve_here(
     solver: CompiledSolver, items: Items, threads: int, advance: Advance
@@ -49,7 +52,7 @@ def solve_here(
         workers = _copies(solver, min(threads, len(wanted)))
         for worker in workers:
             for name, table in tables.items():
-                worker.set(name, table[:1] if len(table) else 0)
+                worker.set(name, table[:1])
         _run(workers, items, wanted, varied, outputs, advance)
         return outputs, {}
 
@@ -81,10 +84,11 @@ def _alike(wanted: NDArray[np.intp], tables: list[Array]) -> list[NDArray[np.int
 def _designed(solver: CompiledSolver, shared: Array, per_stage: Array) -> CompiledSolver:
     own = solver.parameters
     if not (np.array_equal(own.shared, shared) and np.array_equal(own.per_stage, per_stage)):
-        solver = copy.copy(solver)
-        for name in own:
-            info, columns = own.slot(name)
-            solver.parameters[name] = (per_stage if info.per_stage else shared)[..., columns]
+        values = {
+            info.name: (per_stage if info.per_stage else shared)[..., columns]
+            for info, columns in map(own.slot, own)
+        }
+        solver = type(solver)(solver.source, parameters=values, **solver.options)
     with solver._lock:
         solver._prepare()
     return solver

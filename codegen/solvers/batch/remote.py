@@ -43,8 +43,7 @@ def solve_through(
             advance(0)
             for future in wait(pending, _WAIT_SECONDS, FIRST_COMPLETED).done:
                 rows, (parts, causes) = pending.pop(future), future.result()
-                for table, part in zip(outputs, parts, strict=True):
-                    table[rows] = part
+                outputs.put(rows, parts)
                 undesigned |= causes
                 advance(int(items.is_wanted[rows].sum()))
     finally:
@@ -79,8 +78,9 @@ class _Packed:
 
 
 @lru_cache(maxsize=1)
-def _unpack(content: bytes) -> Any:
-    return pickle.loads(zlib.decompress(content))
+def _unpack(content: bytes) -> CompiledSolver:
+    solver: CompiledSolver = pickle.loads(zlib.decompress(content))
+    return solver
 
 
 def solve_chunk(

@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.native import loader
 from codegen.solution import Status
-from codegen.solvers import options
+from codegen.solvers import exchange, options
 from codegen.solvers.batch.items import SPLIT_IT, read_items, read_starts
 from codegen.solvers.batch.local import Outputs, solve_here
 from codegen.solvers.batch.progress import progress
@@ -66,22 +66,24 @@ def _cores() -> int:
 def _collect(
     solver: CompiledSolver, outputs: Outputs, refused: dict[int, tuple[Status, str]]
 ) -> BatchSolution:
-    cost, iterations, violation, seconds = outputs.results[:, :4].T.copy()
+    cost, iterations, violation, seconds = outputs.results[:, exchange.TOTALS].T.copy()
     status, converged = _STATUSES[outputs.status], outputs.status == 0
     failures = {}
     for item in np.flatnonzero(~converged).tolist():
-        fault = outputs.results[item, 4:].tolist()
+        fault = outputs.results[item, exchange.FAULT].tolist()
         failures[item] = solver._explain(
             status[item], fault, int(iterations[item]), violation[item]
         )
     for item, (verdict, cause) in refused.items():
         status[item], converged[item], failures[item] = verdict, False, cause
+    figures = outputs.results[:, exchange.FIGURES].T[: len(solver._extras)].copy()
 
     # Where `solve` raises ValueError there is no plan, and the C may have left another item's.
     planless = [item for item in failures if item in refused or status[item] is Status.BAD_BOUNDS]
-    for table in (outputs.x, outputs.u, outputs.K, outputs.free, cost, violation):
+    for table in (outputs.x, outputs.u, outputs.K, outputs.free, cost, violation, *figures):
         table[planless] = np.nan
     return BatchSolution(
         outputs.x, outputs.u, outputs.K, cost, iterations.astype(np.int64), violation, status,
         converged, seconds, solver._free_by_name(outputs.free), dict(sorted(failures.items())),
+        dict(zip(solver._extras, figures, strict=True)), solver.solution_type,
     )  # fmt: skip

@@ -29,6 +29,13 @@ class BatchSolution:
     solve_time: Array
     parameters: dict[str, Array]
     failures: dict[int, str]  # the items that did not converge, and why
+    _extras: dict[str, Array]  # the fields that only this solver has
+    _kind: type[Solution]
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_") or name not in self._extras:
+            raise AttributeError(f"'BatchSolution' object has no attribute '{name}'")
+        return self._extras[name]
 
     def __len__(self) -> int:
         return len(self.cost)
@@ -36,10 +43,11 @@ class BatchSolution:
     def __getitem__(self, item: int) -> Solution:
         i = operator.index(item)
         free = {n: v[i].copy() if v.ndim > 1 else float(v[i]) for n, v in self.parameters.items()}
-        return Solution(
+        return self._kind(
             self.x[i].copy(), self.u[i].copy(), self.K[i].copy(), float(self.cost[i]),
             int(self.iterations[i]), float(self.violation[i]), self.status[i],
             bool(self.converged[i]), float(self.solve_time[i]), free,
+            *(float(values[i]) for values in self._extras.values()),
         )  # fmt: skip
 
     def __iter__(self) -> Iterator[Solution]:
