@@ -21,6 +21,15 @@ def jacobian(f: ca.SX, z: ca.SX) -> ca.SX:
     return ca.sparsify(ca.jacobian(f, z, options))
 
 
+def smallest_jacobian(f: ca.SX, z: ca.SX) -> ca.SX:
+    """By the mode that takes fewer operations, which the count of sweeps does not tell."""
+    f = ca.cse(f)
+    if "if_else_zero" in graph.operations(f):
+        return jacobian(f, z)
+    modes = [ca.jacobian(f, z, {f"allow_{mode}": False}) for mode in ("reverse", "forward")]
+    return ca.sparsify(min(modes, key=lambda J: ca.n_nodes(ca.cse(ca.veccat(f, J)))))
+
+
 def gradient(f: ca.SX, z: ca.SX) -> ca.SX:
     return jacobian(f, z).T
 
@@ -38,9 +47,16 @@ def differentiable(problem: Problem, precision: str) -> Problem:
     def rewrite_rows(rows: list[Constraint]) -> list[Constraint]:
         return [replace(row, excess=rewrite(row.excess)) for row in rows]
 
+    if mass := problem.mass:
+        matrix = ca.SX(mass.matrix.sparsity(), rewrite(mass.matrix.nz[:]))
+        mass = replace(mass, matrix=matrix, forcing=rewrite(mass.forcing))
+        dynamics = ca.vertcat(mass.rates(), problem.dynamics[mass.states :, :])
+    else:
+        dynamics = rewrite(problem.dynamics)
     return replace(
         problem,
-        dynamics=rewrite(problem.dynamics),
+        mass=mass,
+        dynamics=dynamics,
         stage_cost=rewrite(problem.stage_cost),
         running_cost=rewrite(problem.running_cost),
         terminal_cost=rewrite(problem.terminal_cost),

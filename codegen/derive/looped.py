@@ -5,21 +5,18 @@ from __future__ import annotations
 import casadi as ca
 import numpy as np
 
-from codegen.derive.calculus import jacobian, lower_hessian
+from codegen.derive.calculus import lower_hessian
 from codegen.derive.code import Entry, ModelCode, Routine, Table
+from codegen.derive.slopes import Slope
 from codegen.derive.sparse import Packed, pack, pattern_tables, stored
-from codegen.derive.values import increments
 from codegen.model.integrators import TABLEAUS
 from codegen.model.problem import Problem
 
 
 def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
     """The code, and the step's Jacobian, whose values the runtime fills in."""
-    nx, nz, fraction = problem.x.numel(), problem.z.numel(), ca.SX.sym("fraction")
-    at = {"z": problem.z, "p": problem.p, "fraction": fraction}
-    slope = increments(problem, fraction)
-    full = jacobian(slope, problem.z)
-    J, pattern = pack(full), _step_pattern(problem, full[:nx, :].sparsity())
+    nx, nz, slope = problem.x.numel(), problem.z.numel(), Slope(problem)
+    J, pattern = pack(slope.jacobian), _step_pattern(problem, slope.jacobian[:nx, :].sparsity())
     rows, columns = pattern.get_triplet()
     colour = list(range(nz)) if problem.description.has_running_cost else _colours(pattern)
 
@@ -33,8 +30,8 @@ def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
             Routine(
                 "model_slope_jacobian",
                 "The slope and its packed Jacobian J.",
-                {"slope": slope, "J": J.values},
-                at,
+                {"slope": slope.value, "J": J.values},
+                slope.inputs,
             )
         ],
         products=[
@@ -45,18 +42,16 @@ def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
         ],
     )
     if problem.description.has_running_cost:
-        hessian = lower_hessian(slope[nx], problem.z)
-        code |= _hessian_code("running", "the running cost's slope", hessian, at)
+        hessian = lower_hessian(slope.value[nx], problem.z)
+        code |= _hessian_code("running", "the running cost's slope", hessian, slope.inputs)
     entries = [Entry(*place, slot) for slot, place in enumerate(zip(rows, columns, strict=True))]
     return code, Packed((nx, nz), ca.SX(0, 1), entries)
 
 
 def second_order(problem: Problem) -> ModelCode:
-    nx, fraction = problem.x.numel(), ca.SX.sym("fraction")
-    adjoint = ca.SX.sym("adjoint", nx)
-    hessian = lower_hessian(ca.dot(adjoint, increments(problem, fraction)[:nx]), problem.z)
-    inputs = {"z": problem.z, "p": problem.p, "fraction": fraction, "adjoint": adjoint}
-    return _hessian_code("slope", "adjoint' slope", hessian, inputs)
+    slope, adjoint = Slope(problem), ca.SX.sym("adjoint", problem.x.numel())
+    inputs = slope.inputs | {"adjoint": adjoint}
+    return _hessian_code("slope", "adjoint' slope", slope.hessian(adjoint), inputs)
 
 
 def _hessian_code(name: str, what: str, hessian: ca.SX, inputs: dict[str, ca.SX]) -> ModelCode:

@@ -7,7 +7,9 @@ import math
 import casadi as ca
 import numpy as np
 
+from codegen.derive.calculus import jacobian
 from codegen.derive.code import ModelCode, Routine, Table
+from codegen.derive.slopes import Slope
 from codegen.model.graph import column
 from codegen.model.integrators import TABLEAUS, explicit_step
 from codegen.model.problem import Constraint, Problem
@@ -22,11 +24,13 @@ def is_looped(problem: Problem) -> bool:
     if problem.integrator is None:
         return False
     evaluations = len(TABLEAUS[problem.integrator].nodes) * problem.substeps
-    if evaluations == 1:
+    if evaluations == 1 and not problem.mass:
         return False
     rates = ca.vertcat(problem.dynamics, problem.running_cost)
     # An entry of a Jacobian takes about two operations beyond the function's own.
     size = ca.n_nodes(rates) + 2 * ca.jacobian_sparsity(rates, problem.z).nnz()
+    if problem.mass and evaluations * size <= _UNROLL_LIMIT:
+        size = ca.n_nodes(jacobian(rates, problem.z))  # through the factorisation, far more
     return bool(evaluations * size > _UNROLL_LIMIT)
 
 
@@ -45,13 +49,6 @@ def unrolled_step(problem: Problem) -> tuple[ca.SX, list[tuple[ca.SX, ca.SX, flo
 
 def at_point(problem: Problem, expression: ca.SX, x: ca.SX, fraction: float) -> ca.SX:
     return ca.substitute(problem.at_time(expression, fraction), problem.x, x)
-
-
-def increments(problem: Problem, fraction: ca.SX) -> ca.SX:
-    """The rates of the states, and of the running cost if any, times the length of a substep."""
-    running = [problem.running_cost] if problem.description.has_running_cost else []
-    rates = problem.at_time(ca.vertcat(problem.dynamics, *running), fraction)
-    return rates * (problem.dt / problem.substeps)
 
 
 def stage_excess(problem: Problem) -> ca.SX:
@@ -99,7 +96,7 @@ def _whole_step(problem: Problem) -> ModelCode:
 
 
 def _looped_step(problem: Problem) -> ModelCode:
-    tableau, fraction = TABLEAUS[str(problem.integrator)], ca.SX.sym("fraction")
+    tableau, slope = TABLEAUS[str(problem.integrator)], Slope(problem)
     at = {"z": problem.z, "p": problem.p}
     cost = {"l": problem.at_time(problem.stage_cost)}
     return ModelCode(
@@ -117,8 +114,8 @@ def _looped_step(problem: Problem) -> ModelCode:
             Routine(
                 "model_slope",
                 "The rates of the states and the running cost, times the length of a substep.",
-                {"slope": increments(problem, fraction)},
-                at | {"fraction": fraction},
+                {"slope": slope.value},
+                slope.inputs,
             ),
         ],
     )

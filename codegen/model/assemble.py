@@ -22,6 +22,7 @@ from codegen.model.constraints import Constraints
 from codegen.model.from_casadi import CasadiFrontEnd
 from codegen.model.front_end import FrontEnd, entries
 from codegen.model.integrators import TABLEAUS, refuse_if_stiff
+from codegen.model.mass import Mass, analyse
 from codegen.model.parameters import declare_parameters, default_values
 from codegen.model.problem import Problem
 
@@ -33,7 +34,11 @@ def assemble(model: Model) -> Problem:
     horizon = _count(model.horizon, "horizon", limits.MAX_HORIZON)
     scope = _Scope(model, horizon)
     integrator, substeps = _integration(model)
-    dynamics = scope.dynamics(model.ode if integrator else model.next_state, integrator)
+    if model.mass_matrix is None:
+        mass, dynamics = None, scope.dynamics(model)
+    else:
+        mass = scope.mass(model)
+        dynamics = mass.rates()
     stage_cost = scope.scalar(model.stage_cost, "stage_cost")
     running_cost = scope.scalar(model.running_cost, "running_cost")
     terminal_cost = scope.scalar(model.terminal_cost, "terminal_cost")
@@ -84,6 +89,7 @@ def assemble(model: Model) -> Problem:
         stage=stage,
         start_time=ca.SX.sym("t0"),
         dynamics=dynamics,
+        mass=mass,
         integrator=integrator,
         substeps=substeps,
         dt=scope.dt(model.dt),
@@ -124,8 +130,8 @@ class _Scope:
         self.free = graph.column([symbols for info, symbols in pairs if info.bounds])
         self._shared = graph.column([symbols for info, symbols in pairs if not info.per_stage])
         self._per_stage = graph.column([symbols for info, symbols in pairs if info.per_stage])
-        has_time = model.time is not None
-        self.time = self.front_end.declare(model.time, "time") if has_time else ca.SX.sym("t")
+        time = _given(model.time, self.front_end.implied_time())
+        self.time = ca.SX.sym("t") if time is None else self.front_end.declare(time, "time")
         if self.time.numel() != 1:
             raise ModelError("time must be one symbol.")
 
@@ -135,15 +141,42 @@ class _Scope:
             raise ModelError(f"{what} must be one expression, but has {value.numel()} entries.")
         return value
 
-    def dynamics(self, given: Any, integrator: str | None) -> ca.SX:
-        what = "ode" if integrator else "next_state"
-        value = self.front_end.translate(given, what)
+    def dynamics(self, model: Model) -> ca.SX:
+        what = "next_state" if model.ode is None else "ode"
+        value = self.front_end.translate(getattr(model, what), what)
         if value.numel() != self.x.numel():
             raise ModelError(
                 f"{what} has {value.numel()} entries, but there are {self.x.numel()} states "
                 f"({', '.join(_labels(self.x))}). Give one entry per state."
             )
         return value
+
+    def mass(self, model: Model) -> Mass:
+        matrix = ca.sparsify(self.front_end.matrix(model.mass_matrix, "mass_matrix"))
+        forcing, nx = self.front_end.translate(model.ode, "ode"), self.x.numel()
+        size = forcing.numel()
+        # Lagrange's equations end in constraints, in which their multipliers do not appear.
+        if matrix.shape != (size, size) or size < nx or matrix[nx:, nx:].nnz():
+            raise ModelError(
+                f"mass_matrix has shape {matrix.shape} and ode has {size} entries, but there are "
+                f"{nx} states ({', '.join(_labels(self.x))}). Give a row and a column per state: "
+                "from sympy.physics.mechanics, mass_matrix_full and forcing_full."
+            )
+        _check_size(ca.veccat(matrix, forcing))
+        return analyse(matrix, forcing, nx, self._samples(matrix.nz[:], _start(model.x0, nx)))
+
+    def _samples(self, expression: ca.SX, x0: list[float]) -> arrays.Array:
+        """Its values at the start, and at points near and far. Parameters keep their sign."""
+        symbols = ca.vertcat(self.x, self.u, self._shared, self._per_stage, self.time)
+        start = np.concatenate([x0, np.zeros(self.u.numel()), np.ravel(self.defaults[:-1].full())])
+        spread = np.linspace(0, 3, 32)[:, None] * np.random.default_rng(0).normal(
+            size=(32, len(start))
+        )
+        is_scaled = (np.arange(len(start)) >= len(x0)) & (start != 0)
+        with np.errstate(invalid="ignore"):
+            moved = start + spread * (1 + np.abs(start))
+        points = np.where(is_scaled, start * np.exp(spread), moved)
+        return np.array(ca.Function("f", [symbols], [expression])(points.T).full().T)
 
     def dt(self, given: Any) -> ca.SX:
         dt = self.scalar(_given(given, 1), "dt")
@@ -211,8 +244,9 @@ def _integration(model: Model) -> tuple[str | None, int]:
     if (model.ode is None) == (model.next_state is None):
         raise ModelError("give exactly one of next_state (discrete) and ode (continuous).")
     if model.ode is None:
-        if model.integrator is not None or model.substeps is not None:
-            raise ModelError("integrator and substeps apply to an ode, not to next_state.")
+        for keyword in ("integrator", "substeps", "mass_matrix"):
+            if getattr(model, keyword) is not None:
+                raise ModelError(f"{keyword} applies to an ode, not to next_state.")
         return None, 1
     if model.dt is None:
         raise ModelError("an ode needs dt, the duration of one stage.")

@@ -55,6 +55,14 @@ class CasadiFrontEnd:
                 "a solver or an interpolant. Write it with elementary operations."
             ) from error
 
+    def matrix(self, expressions: Any, what: str) -> ca.SX:
+        if isinstance(expressions, ca.SX | ca.MX | ca.DM):
+            return self.translate(expressions, what).reshape(expressions.shape)
+        return front_end.stack_rows(self, expressions, what)
+
+    def implied_time(self) -> None:
+        return None
+
     def relations(self, relation: Any, what: str) -> list[Relation]:
         scalars = ca.vertsplit(self.translate(relation, what))
         return [part for scalar in scalars for part in _split(scalar, what)]

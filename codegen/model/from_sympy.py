@@ -47,6 +47,19 @@ class SympyFrontEnd:
     def translate(self, expressions: Any, what: str) -> ca.SX:
         return column([self._scalar(item, what) for item in _scalars(expressions)])
 
+    def matrix(self, expressions: Any, what: str) -> ca.SX:
+        if isinstance(expressions, sp.MatrixExpr):
+            expressions = expressions.as_explicit()
+        is_matrix = isinstance(expressions, sp.MatrixBase | sp.NDimArray)
+        return front_end.stack_rows(self, expressions.tolist() if is_matrix else expressions, what)
+
+    def implied_time(self) -> sp.Symbol | None:
+        functions = [symbol for symbol in self._symbols if isinstance(symbol, AppliedUndef)]
+        arguments = {argument for function in functions for argument in function.args}
+        if len(arguments) != 1 or arguments & self._symbols.keys():
+            return None
+        return argument if (argument := arguments.pop()).is_Symbol else None
+
     def relations(self, relation: Any, what: str) -> list[Relation]:
         if isinstance(relation, sp.And | sp.Tuple):
             return [part for item in relation.args for part in self.relations(item, what)]
@@ -137,6 +150,11 @@ class SympyFrontEnd:
 
     def _undeclared(self, node: sp.Basic, what: str) -> ModelError:
         has_namesake = any(_name(node) == _name(other) for other in self._symbols)
+        if isinstance(node, sp.Derivative) and node.expr in self._symbols:
+            return ModelError(
+                f"{what} uses {node}, which is not a state. Make it one, or substitute it: with "
+                "Kane's method, by .subs(kane.kindiffdict())."
+            )
         if isinstance(node, AppliedUndef) and not has_namesake:
             return ModelError(
                 f"{what} uses '{node}', an unknown function. Write it out, or declare it as a "

@@ -25,6 +25,12 @@ class FrontEnd(Protocol):
     def translate(self, expressions: Any, what: str) -> ca.SX:
         """The user's vector, as an SX column of the declared symbols."""
 
+    def matrix(self, expressions: Any, what: str) -> ca.SX:
+        """The user's matrix, or list of rows."""
+
+    def implied_time(self) -> Any:
+        """The undeclared symbol that the declared ones are functions of, or None."""
+
     def relations(self, relation: Any, what: str) -> list[Relation]:
         """The scalar relations that one entry of `constraints` stands for."""
 
@@ -36,6 +42,16 @@ def entries(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return [entry for item in value for entry in entries(item)]
     return [value]
+
+
+def stack_rows(front_end: FrontEnd, rows: Any, what: str) -> ca.SX:
+    """The matrix of a nested list or array, or of one expression."""
+    rows = np.atleast_1d(rows).tolist() if isinstance(rows, np.ndarray) else rows
+    is_nested = isinstance(rows, list | tuple)
+    translated = [front_end.translate(row, what).T for row in (rows if is_nested else [rows])]
+    if len({row.numel() for row in translated}) != 1:
+        raise ModelError(f"{what} must be a matrix, with rows of one length.")
+    return ca.vertcat(*translated)
 
 
 def undeclared(what: str, name: str, has_namesake: bool) -> ModelError:

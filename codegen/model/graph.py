@@ -15,11 +15,14 @@ SINGULAR = {
     "sqrt", "log", "log1p", "pow", "constpow", "asin", "acos", "acosh", "atanh", "atan2", "tan",
     "div", "inv",
 }  # fmt: skip
-SUPPORTED = SINGULAR | {
+# Operations that choose between formulas.
+PIECEWISE = {
+    "fabs", "sign", "copysign", "fmin", "fmax", "floor", "ceil", "fmod", "remainder", "lt", "le",
+    "eq", "ne", "not", "and", "or", "if_else_zero",
+}  # fmt: skip
+SUPPORTED = SINGULAR | PIECEWISE | {
     "const", "input", "add", "sub", "mul", "neg", "sq", "twice", "exp", "expm1", "sin", "cos",
-    "atan", "sinh", "cosh", "tanh", "asinh", "erf", "hypot", "fabs", "sign", "copysign", "fmin",
-    "fmax", "floor", "ceil", "fmod", "remainder", "lt", "le", "eq", "ne", "not", "and", "or",
-    "if_else_zero",
+    "atan", "sinh", "cosh", "tanh", "asinh", "erf", "hypot",
 }  # fmt: skip
 
 

@@ -27,6 +27,7 @@ class Model:
     controls: Any = ()
     next_state: Any = None
     ode: Any = None
+    mass_matrix: Any = None
     dt: Any = None
     integrator: str | None = None
     substeps: int | None = None

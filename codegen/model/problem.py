@@ -9,6 +9,7 @@ import casadi as ca
 
 from codegen.description import Description
 from codegen.model.graph import column
+from codegen.model.mass import Mass
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Problem:
     stage: ca.SX  # k
     start_time: ca.SX
     dynamics: ca.SX  # the next state, or with an integrator the state's rate
+    mass: Mass | None  # the equations that `dynamics` is the solution of, if any
     integrator: str | None
     substeps: int
     dt: ca.SX
