@@ -52,11 +52,12 @@ sys.modules.update(sympy=None, casadi=None, jinja2=None)
 import codegen
 lib = codegen.load(sys.argv[1])
 solvers = lib.ilqr(), lib.ilqr(hessian="exact"), lib.gnms(), lib.lqr()
-print([round(float(solver.solve().u[0, 0]), 6) for solver in solvers], lib.expansion(0, 0).fxx.sum())
+print([round(float(solver.solve().u[0, 0]), 6) for solver in solvers])
+print(lib.expansion(0, 0).fxx.sum())
 """
     unused = tmp_path / "cache"
     process = start_python(code, moved, CC="no-such-cc", CODEGEN_CACHE=str(unused))
-    assert output(process) == "[0.5, 0.5, 0.5, 0.5] 0.0"
+    assert output(process) == "[0.5, 0.5, 0.5, 0.5]\n0.0"
     assert not unused.exists()
     assert str(tmp_path) not in (moved / MANIFEST).read_text()
 
@@ -70,7 +71,7 @@ def test_a_copy_for_another_process_needs_neither_the_folder_nor_a_compiler(fold
 
 def test_naming_a_solver_leaves_the_others_out(folder):
     assert not list(folder.glob("lqr*"))
-    with pytest.raises(BuildError, match="no 'lqr' library.*--solver"):
+    with pytest.raises(BuildError, match=r"no 'lqr' library.*--solver"):
         codegen.load(folder).lqr()
     with pytest.raises(ValueError, match="built for float64"):
         codegen.load(folder, "float32")
@@ -118,7 +119,7 @@ def test_a_rebuild_removes_its_own_old_files_and_none_of_the_users(folder, libra
 def test_a_file_in_the_way_is_refused_before_compiling(tmp_path, libraries, lose_compiler):
     lose_compiler()
     for target in ("step.py", "step.py/out"):
-        with pytest.raises(BuildError, match="step.py is a file"):
+        with pytest.raises(BuildError, match=r"step.py is a file"):
             libraries[1].build(tmp_path / target)
 
 
@@ -203,13 +204,13 @@ def test_sources_may_change_their_line_endings_but_not_their_text(folder):
     header.write_bytes(header.read_bytes().replace(b"\n", b"\r\n"))
     assert weight(codegen.load(folder)) == 1
     header.write_text("// edited")
-    with pytest.raises(BuildError, match="model.h is missing or has been edited"):
+    with pytest.raises(BuildError, match=r"model.h is missing or has been edited"):
         codegen.load(folder)
 
 
 def test_another_format_is_refused(folder):
     edit_manifest(folder, format=2)
-    with pytest.raises(BuildError, match="format 2.*format 1"):
+    with pytest.raises(BuildError, match=r"format 2.*format 1"):
         codegen.load(folder)
 
 

@@ -187,9 +187,9 @@ def test_load_says_what_it_was_given(model):
 
 def test_sizes_past_the_limits_are_refused_before_compiling(model, compiler):
     log = compiler()
-    with pytest.raises(ValueError, match="horizon.*1,000,000"):
+    with pytest.raises(ValueError, match=r"horizon.*1,000,000"):
         codegen.load(model).ilqr(horizon=10**9)
     x, u = ca.SX.sym("x", 501), ca.SX.sym("u")
-    with pytest.raises(ModelError, match="501.*500"):
+    with pytest.raises(ModelError, match=r"501.*500"):
         Model(states=x, controls=u, next_state=x + u, horizon=1)
     assert not log.read_text()

@@ -66,9 +66,10 @@ def _require_stabilisable(
         if sizes[-1] <= rank_tolerance * sizes[0]:
             shares = np.abs(modes[:, -1])
             names = [f"'{about.states[i]}'" for i in np.flatnonzero(shares > 0.1 * shares.max())]
+            shown = np.real_if_close(np.round(eigenvalue, 6))
             raise ModelError(
                 f"{about.name}: the model is not stabilisable at this point: the mode along "
-                f"{', '.join(names)} (eigenvalue {np.real_if_close(np.round(eigenvalue, 6)):.6g}) is "
+                f"{', '.join(names)} (eigenvalue {shown:.6g}) is "
                 "uncontrollable and does not decay. A conserved quantity, such as a quaternion's "
                 "length, is such a mode. Use a finite horizon."
             )
