@@ -22,8 +22,13 @@ OPTIMA = {
     "chain21": 105.3619194,
     "chain57": 2452.9103011,
     "obstacles": 76.0193597,
+    "acrobot": 212.9141747,
+    "rocket": 84.6885422,
+    "race_car": 294.9927549,
+    "three_links": 277.8566870,
+    "springs": 84.6488253,
 }
-SEVERAL_OPTIMA = ("parking", "obstacles")
+SEVERAL_OPTIMA = ("parking", "obstacles", "acrobot")
 _CHAIN_MASSES = {"chain21": 3, "chain57": 9}
 
 

@@ -29,9 +29,7 @@ class Nlp:
         rows = np.delete(np.arange(len(is_equality)), np.s_[nx : nx + paths])
         program, derivatives = _transcribe(stages, rows.tolist(), method)
         settings = {method: _QUIET[method] | options, "print_time": False, "cache": derivatives}
-        settings |= {"show_eval_warnings": False}
-        # Nothing is computed after the solve, since only the plan is read.
-        settings |= {"no_nlp_grad": True, "calc_f": False, "calc_g": False, "calc_lam_p": False}
+        settings |= {"show_eval_warnings": False, "calc_lam_p": False}
         if method == "fatrop":
             settings |= {"structure_detection": "auto", "equality": is_equality[rows].tolist()}
         self._solver = ca.nlpsol(method, method, program, settings)
@@ -130,11 +128,16 @@ def _transcribe(
     values, jacobian = over_horizon("jacobian", (w, nz))
     slope, hessian = over_horizon("hessian", (w, nz), (weight, 0), (all_multipliers, per_stage))
     slope += next_states.T @ multipliers
+    values, jacobian = values[rows] + next_states @ w, jacobian[rows, :] + next_states
 
     is_ipopt = method == "ipopt"
     derivatives = {
         "nlp_grad_f": ([w, p], [f, gradient] if is_ipopt else [gradient]),
-        "nlp_jac_g": ([w, p], [values[rows] + next_states @ w, jacobian[rows, :] + next_states]),
+        "nlp_jac_g": ([w, p], [values, jacobian]),
+        "nlp_grad": (
+            [w, p, weight, multipliers],
+            [f, values, weight * gradient + jacobian.T @ multipliers, p],
+        ),
         "nlp_hess_l": (
             [w, p, weight, multipliers],
             [ca.triu(hessian)] if is_ipopt else [slope, hessian],
