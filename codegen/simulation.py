@@ -14,11 +14,13 @@ from codegen.arrays import Array
 from codegen.errors import SolveError
 from codegen.library import Library, load
 from codegen.limits import MAX_SIMULATION_STEPS
+from codegen.native.loader import check_memory
 from codegen.solvers import options
 from codegen.solvers.base import Solver
 from codegen.solvers.evaluation import Evaluator
 
-Plant = Callable[[Array, Array, float], Any]
+# From (x, u, t) to the next state, and the time that this takes if the plant has a dt of its own.
+Plant = Callable[[Array, Array, float], tuple[Any, float | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,44 +46,57 @@ def simulate(
     """Run `solver.control` in a loop, from the solver's last plan if it has one.
 
     `plant` is a function `(x, u) -> next x`, or anything that `load` takes; by default it is the
-    solver's own model. `before_step(step, t, x)` may change the solver's parameters.
+    solver's own model. A step is one step of the plant, and the clock follows the plant's dt.
+    `before_step(step, t, x)` may change the solver's parameters.
     """
+    if not isinstance(solver, Solver):
+        raise ValueError(f"simulate takes a solver, such as lib.ilqr(), not {solver!r:.80}.")
     about, model = solver.description, Evaluator(solver.source)
     steps = options.whole(1, MAX_SIMULATION_STEPS)(steps, "steps")
+    check_memory(8 * steps * (about.nx + about.nu + 2), "This simulation", "Take fewer steps.")
     advance = None if plant is None else _as_function(plant, solver)
-    t, x = np.full(steps + 1, float(t0)), np.empty((steps + 1, about.nx))
+    t, x = np.empty(steps + 1), np.empty((steps + 1, about.nx))
     u, step_times = np.empty((steps, about.nu)), np.empty(steps)
     x[0] = arrays.finite(arrays.vector(about.x0 if x0 is None else x0, about.nx, "x0"), "x0")
+    t[:1] = arrays.finite(arrays.vector(t0, 1, "t0"), "t0")
     cost, failures = 0.0, {}
 
     for k in range(steps):
-        now = float(t[k])
+        now, state = float(t[k]), x[k]
         if before_step:
-            before_step(k, now, x[k].copy())
+            before_step(k, now, state.copy())
         started = time.perf_counter()
         try:
-            u[k] = solver.control(x[k], iterations, now)
+            control = solver.control(state, iterations, now)
         except SolveError as error:
-            u[k], failures[k] = error.control, str(error)
+            if error.control is None:
+                raise
+            control, failures[k] = error.control, str(error)
         step_times[k] = time.perf_counter() - started
 
-        stage = model.values(x[k], u[k], solver.planned_parameters, now)
-        reached = advance(x[k].copy(), u[k].copy(), now) if advance else stage.f
-        x[k + 1] = arrays.vector(reached, about.nx, "The plant's next state")
-        t[k + 1] = now + stage.dt
-        if (counted := solver.wrapped(state := x[k])) is not state:
-            stage = model.values(counted, u[k], solver.planned_parameters, now)
+        u[k], parameters = control, solver.planned_parameters
+        stage = model.values(state, control, parameters, now)
+        reached, dt = advance(state.copy(), control, now) if advance else (stage.f, None)
+        x[k + 1] = arrays.vector(reached, about.nx, f"The plant's next state at step {k}")
+        t[k + 1] = now + (stage.dt if dt is None else dt)
+        if (counted := solver.wrapped(state)) is not state:
+            stage = model.values(counted, u[k], parameters, now)
         cost += float(stage.l)
     return Simulation(t, x, u, cost, step_times, failures)
 
 
 def _as_function(plant: Any, solver: Solver) -> Plant:
     if callable(plant):
-        return lambda x, u, t: plant(x, u)
+        return lambda x, u, t: (plant(x, u), None)
     library, about = plant if isinstance(plant, Library) else load(plant), solver.description
     if (library.nx, library.nu) != (about.nx, about.nu):
         raise ValueError(
             f"The plant has {library.nx} states and {library.nu} controls, but {about.name} has "
             f"{about.nx} and {about.nu}."
         )
-    return lambda x, u, t: library.next_state(x, u, t=t)
+
+    def advance(x: Array, u: Array, t: float) -> tuple[Array, float | None]:
+        stage = library.values(x, u, t=t)
+        return stage.f, float(stage.dt) if library.source.description.has_dt else None
+
+    return advance

@@ -6,7 +6,7 @@ A small problem solves in microseconds, so the usual path through the first two 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -49,10 +49,12 @@ class Solver(CompiledSolver):
         self._control = self._exchange.library.codegen_control
 
     @property
-    def planned_parameters(self) -> dict[str, Any]:
+    def planned_parameters(self) -> Mapping[str, Any]:
         """The parameters, with the free ones as the last plan chose them."""
         plan = self.solution if self._free else None
-        return {**self._parameters, **(plan.parameters if plan else {})}
+        if plan is None or not all(np.isfinite(value).all() for value in plan.parameters.values()):
+            return self._parameters
+        return {**self._parameters, **plan.parameters}
 
     @property
     def solution(self) -> Solution | None:

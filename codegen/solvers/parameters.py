@@ -25,6 +25,7 @@ class Parameters(MutableMapping[str, Any]):
         on_change: Callable[[str, Array], None] | None = None,
         lock: AbstractContextManager[Any] | None = None,
     ) -> None:
+        self.description = description
         self._horizon, self._on_change, self._lock = horizon, on_change, lock or nullcontext()
         self._slots: dict[str, tuple[ParameterInfo, slice]] = {}
         widths = {False: 0, True: 0}
@@ -115,6 +116,8 @@ def for_horizon(table: Array, count: int) -> Array:
 
 def at_one_stage(description: Description, given: Mapping[str, Any] | None) -> Array:
     """The shared and then the per-stage values; of the latter, the first row."""
+    if isinstance(given, Parameters) and given.description is description:
+        return np.concatenate([given.shared, given.per_stage[0]])
     values = Parameters(description, horizon=1)
     widths = {info.name: info.size for info in description.parameters if info.per_stage}
     for name, value in (given or {}).items():
