@@ -58,7 +58,9 @@ def open_library(path: Path) -> Any:
 
 def pointer(array: np.ndarray[Any, Any], kind: str = "double") -> Any:
     """A C pointer that keeps the array alive."""
-    return ffi().from_buffer(f"{kind}[]", array.data)
+    # Not a memoryview of it, which the cycle collector would release from under the pointer.
+    buffer: Any = array
+    return ffi().from_buffer(f"{kind}[]", buffer)
 
 
 def check_memory(size: int, what: str, advice: str = "Choose smaller sizes.") -> None:
