@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from codegen.cli import project, solving
+from codegen.cli import embedded, project, solving
 from codegen.errors import BuildError, SolveError
 
 app = typer.Typer(
@@ -15,7 +15,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (project.new, project.build, solving.solve, solving.simulate):
+for command in (
+    *(project.new, project.build),
+    *(solving.solve, solving.simulate),
+    *(embedded.export, embedded.verify),
+):
     app.command()(command)
 
 

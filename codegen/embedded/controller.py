@@ -1,0 +1,111 @@
+"""The files of a model's export, from a solver's core."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen.arrays import Array
+from codegen.description import ParameterInfo
+from codegen.embedded import names
+from codegen.embedded.amalgamate import Amalgamation
+from codegen.embedded.memory import publish_types
+from codegen.embedded.parts import Core, Export, Request
+from codegen.embedded.recording import record
+from codegen.embedded.tokens import CAPITAL_PREFIX, PREFIX
+from codegen.emit.literals import literal
+from codegen.emit.render import model_files, render
+from codegen.solvers.base import Solver
+from codegen.solvers.parameters import for_horizon
+
+# NAME_set_... that are not parameters'.
+_OWN_SETTERS = ("time", "guess", "state_guess", "max_iterations")
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    info: ParameterInfo
+    suffix: str
+    offset: int  # among the shared parameters, or among a stage's
+    free_offset: int | None  # among those that the solver chooses
+    value: str
+
+
+def assemble(core: Core, request: Request, name: str) -> Export:
+    solver = core.reference()
+    about = solver.description
+
+    def numbers(values: Iterable[float] | float) -> str:
+        texts = ", ".join(literal(value, request.precision) for value in np.ravel(values))  # type: ignore[arg-type]
+        return texts.replace("INFINITE", "INFINITY")
+
+    def table(values: Array) -> str:
+        return "\n    ".join(textwrap.wrap(numbers(values), 96, break_on_hyphens=False)) or "0"
+
+    context: dict[str, Any] = {
+        "name": PREFIX,
+        "NAME": CAPITAL_PREFIX,
+        "model": about,
+        "core": core,
+        "request": request,
+        "real": "float" if request.precision == "float32" else "double",
+        "options": solver.options,
+        "horizon": core.code.sizes.get("HORIZON", solver.horizon),
+        "states": list(zip(_capitals(about.states), about.states, strict=True)),
+        "controls": list(zip(_capitals(about.controls), about.controls, strict=True)),
+        "parameters": _parameters(solver),
+        "shared_values": solver.parameters.shared,
+        "stage_values": _distinct_rows(solver.parameters.per_stage),
+        "guess": _distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
+        "numbers": numbers,
+        "table": table,
+        **core.context,
+    }
+    source = _amalgamate(core, request, solver, render(f"export/{core.template}.c", **context))
+    header = render(f"export/{core.template}.h", types=publish_types(source), **context)
+    context["recording"] = record(core, request)
+    extras = [render(f"export/{file}", **context) for file in ("selftest.c", "example.c", "sketch")]
+    texts = [header, *(names.apart_from(header, text, name) for text in (source.text(), *extras))]
+    summary = f"{core.title} for {about.name}, {request.precision}"
+    return Export(name, summary, *(names.with_name(text, name) for text in texts))
+
+
+def _amalgamate(core: Core, request: Request, solver: Solver, interface: str) -> Amalgamation:
+    is_small = request.optimize == "size"
+    limits = {"unrolled_nonzeros": 0} if is_small else {}
+    files = model_files(core.code, solver.description, request.precision, split=False, **limits)
+    files = {path: re.sub(r"\A// Generated.*\n(//\n)?", "", text) for path, text in files.items()}
+    settings = {"VECTOR_BYTES": 0, "OPTIMIZE_SIZE": int(is_small)}
+    files["sizes.h"] += "".join(f"#define {name} {value}\n" for name, value in settings.items())
+    return Amalgamation(files | {"interface": interface}, "interface")
+
+
+def _capitals(texts: list[str]) -> list[str]:
+    return names.suffixes(suffix.upper() for suffix in names.suffixes(texts))
+
+
+def _parameters(solver: Solver) -> list[_Parameter]:
+    infos = solver.description.parameters
+    found, offsets, free = [], {False: 0, True: 0}, 0
+    for info, suffix in zip(infos, names.suffixes((p.name for p in infos), _OWN_SETTERS), strict=True):
+        values = np.ravel(solver.parameters[info.name])
+        shown = ", ".join(f"{value:g}" for value in values[: min(info.size, 4)])
+        shown += ", ..." if len(values) > min(info.size, 4) else ""
+        is_free = bool(info.bounds) and solver.optimises_parameters
+        found.append(
+            _Parameter(info, suffix, offsets[info.per_stage], free if is_free else None, shown)
+        )
+        offsets[info.per_stage] += info.size
+        free += info.size * is_free
+    return found
+
+
+def _distinct_rows(rows: Array) -> Array:
+    """Without the rows that only repeat the last, which the runtime does by itself."""
+    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))
+    return rows[: changes[-1] + 2 if len(changes) else 1]

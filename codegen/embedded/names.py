@@ -1,0 +1,67 @@
+"""The user's names, as they stand in an export's C."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from codegen.embedded.tokens import CAPITAL_PREFIX, PREFIX, tokenize
+
+# NAME.h would hide one of these from every file that has its folder on the include path.
+_SYSTEM_HEADERS = re.compile(
+    "alloca|arduino|assert|complex|ctype|endian|errno|features|fenv|float|inttypes|limits|locale|"
+    "malloc|math|memory|newlib|picolibc|pthread|reent|sched|setjmp|signal|strings?|time|unistd|"
+    "wchar|std(align|arg|atomic|bool|def|int|io|lib)",
+    re.IGNORECASE,
+)
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise ValueError(
+            f"'{name}' cannot start the C names. Give --name up to 64 ASCII letters, digits and "
+            "underscores, with a letter first."
+        )
+    if _SYSTEM_HEADERS.fullmatch(name):
+        raise ValueError(f"{name}.h would hide the system's header. Choose another with --name.")
+    return name
+
+
+def suffixes(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Distinct endings for C names. A name that is already fit for C keeps its spelling."""
+    names, used = list(names), set(taken)
+    chosen = [_spelled(name) for name in names]
+    for index in sorted(range(len(names)), key=lambda index: chosen[index] != names[index]):
+        stem, count = chosen[index], 1
+        while chosen[index] in used:
+            count += 1
+            chosen[index] = f"{stem}_{count}"
+        used.add(chosen[index])
+    return chosen
+
+
+def _spelled(name: str) -> str:
+    def letter(character: str) -> str:
+        greek = re.fullmatch(r"GREEK (\w+) LETTER (\w+)", unicodedata.name(character, ""))
+        if greek is None:
+            return character
+        word = greek[2].lower().replace("lamda", "lambda")
+        return word.title() if greek[1] == "CAPITAL" else word
+
+    letters = "".join(map(letter, unicodedata.normalize("NFKD", name)))
+    return re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_") or "unnamed"
+
+
+def with_name(text: str, name: str) -> str:
+    return text.replace(PREFIX, name).replace(CAPITAL_PREFIX, name.upper())
+
+
+def apart_from(header: str, source: str, name: str) -> str:
+    """The source, with its own names moved out of the way of those that the header takes.
+
+    An export called `solver` has a public solver_init, and so does the runtime.
+    """
+    prefixed = (t for t in tokenize(header) if t.startswith((PREFIX, CAPITAL_PREFIX)))
+    public = {with_name(token, name) for token in prefixed}
+    return "".join(f"{token}_" if token in public else token for token in tokenize(source))

@@ -1,0 +1,53 @@
+"""What is asked of an export, what a solver brings to it, and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from codegen.derive.code import ModelCode
+from codegen.solvers.base import Solver
+
+
+@dataclass(frozen=True)
+class Request:
+    solver: str | None = None
+    name: str | None = None
+    precision: str = "float32"
+    optimize: str = "speed"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    # The closed loop that the self-test replays.
+    x0: Any = None
+    steps: int = 50
+
+
+@dataclass(frozen=True)
+class Core:
+    """A solver's share of an export. A module in embedded/solvers/ returns it from `core`."""
+
+    title: str  # the method in a few words, for the header
+    reference: Callable[[], Solver]  # makes the float64 solver that the C must agree with
+    code: ModelCode  # the model's functions; its sizes become macros, and its tables constants
+    includes: list[str]  # the runtime's files, in order
+    # C statements for NAME_init, on `Solver *s`, after the runtime's solver_init.
+    setup: list[str] = field(default_factory=list)
+    # templates/export/TEMPLATE.h.jinja and .c.jinja, which extend controller's, and their values.
+    template: str = "planner"
+    context: Mapping[str, Any] = field(default_factory=dict)
+    has_setters: bool = True  # or else the parameters keep their exported values
+    compares_cost: bool = True  # NAME_cost exists, and means what the reference's cost does
+
+
+@dataclass(frozen=True)
+class Export:
+    """The text of each file."""
+
+    name: str
+    summary: str
+    header: str
+    source: str
+    selftest: str
+    example: str
+    sketch: str  # the example, for Arduino

@@ -1,0 +1,24 @@
+"""A module for each solver that exports, under its name, with `core(library, problem, request)`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from codegen.embedded.parts import Request
+from codegen.library import Library
+from codegen.solvers.base import Solver
+
+
+def reference(library: Library, name: str, request: Request, **fixed: Any) -> Callable[[], Solver]:
+    """What makes the desktop's solver with the request's options, and `fixed` on top of them."""
+    if request.options.get("time_limit", math.inf) != math.inf:
+        raise ValueError("An export has no clock for time_limit. Bound it with max_iterations.")
+
+    def make() -> Solver:
+        solver = library.solver(name, **{**request.options, "time_limit": math.inf, **fixed})
+        solver.parameters.update(request.parameters)
+        return solver
+
+    return make

@@ -1,0 +1,46 @@
+"""iLQR, which needs no defects and so keeps one stage's expansion at a time."""
+
+from __future__ import annotations
+
+from codegen.derive.code import ModelCode
+from codegen.derive.recipes import RECIPES
+from codegen.embedded.parts import Core, Request
+from codegen.embedded.solvers import reference
+from codegen.emit.literals import literal
+from codegen.library import Library
+from codegen.model.problem import Problem
+
+# The float64 reference has to stop where the export does.
+_FLOAT32_TOLERANCES = {"tolerance": 1e-6, "constraint_tolerance": 1e-4}
+
+
+def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
+    asked = reference(library, name, request)().options
+    fixed = {"hessian": asked["hessian"]}
+    # "auto" turns to exact Hessians only after some iterations, and their code is the largest.
+    if asked["hessian"] == "auto" and (asked["max_iterations"] == 1 or request.optimize == "size"):
+        fixed["hessian"] = "gauss-newton"
+    if request.precision == "float32":
+        fixed |= {option: asked[option] or least for option, least in _FLOAT32_TOLERANCES.items()}
+    make = reference(library, name, request, **fixed)
+    solver = make()
+
+    recipes = {"auto": "trajectory", "gauss-newton": "expansion", "exact": "expansion_exact"}
+    has_own_states = fixed["hessian"] == "auto"
+    code = RECIPES[recipes[fixed["hessian"]]](
+        problem if has_own_states else problem.with_free_states(), request.precision
+    )
+    values = {"hessian": "HESSIAN_" + fixed["hessian"].upper().replace("-", "_")}
+    for option, value in solver.settings().items():
+        if option.endswith("tolerance"):
+            values[option] = literal(value, request.precision)
+        elif option in ("intervals", "line_search_steps"):
+            values[option] = str(value)
+    return Core(
+        title="iLQR" if name == "ilqr" else "GNMS",
+        reference=make,
+        code=code | ModelCode({"HORIZON": solver.horizon, "MULTIPLE_SHOOTING": name != "ilqr"}),
+        includes=["trajectory/solver.h"],
+        setup=[f"s->options.{option} = {value}" for option, value in values.items()],
+        template="planner" if name == "ilqr" else "gnms",
+    )

@@ -1,0 +1,68 @@
+// What `codegen verify` runs: an export's self-test, with each step's instructions and stack.
+//
+// BOARD names a header that has:
+//   STACK_BYTES, stack_pointer   how far below it the stack may be painted
+//   start_count, read_count      instructions between the two
+//   print                        a string, to the host
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include BOARD
+
+#define PAINT 0xC5A17E57u
+
+static uint64_t overhead, most_instructions, all_instructions, calls, deepest;
+
+// These two are inlined, since a frame of their own would lie in the paint.
+static inline __attribute__((always_inline)) void paint_stack(volatile uint32_t *top) {
+  for (volatile uint32_t *word = top - STACK_BYTES / 4; word < top; word++) *word = PAINT;
+}
+
+static inline __attribute__((always_inline)) void note_step(volatile uint32_t *top) {
+  const uint64_t instructions = read_count() - overhead;
+  volatile uint32_t *word = top - STACK_BYTES / 4;
+  while (word < top && *word == PAINT) word++;
+  if ((uint64_t)(top - word) * 4 > deepest) deepest = (uint64_t)(top - word) * 4;
+  if (instructions > most_instructions) most_instructions = instructions;
+  all_instructions += instructions, calls++;
+}
+
+#define MEASURED(statement)                           \
+  do {                                                \
+    volatile uint32_t *const top_ = stack_pointer();  \
+    paint_stack(top_);                                \
+    start_count();                                    \
+    statement;                                        \
+    note_step(top_);                                  \
+  } while (0)
+#define SELFTEST_NO_MAIN
+#include "selftest.c"
+
+static void print_figure(const char *label, uint64_t value) {
+  char digits[] = "=0123456789abcdef\n";
+  for (int i = 16; i > 0; i--, value >>= 4) digits[i] = "0123456789abcdef"[value & 15];
+  print(label);
+  print(digits);
+}
+
+int main(void) {
+  start_count();
+  overhead = read_count();
+  const Findings found = replay();
+  uint32_t error_bits;
+  memcpy(&error_bits, &found.max_error, sizeof error_bits);
+  print_figure("max_error", error_bits);
+  print_figure("steps", (uint64_t)found.steps);
+  print_figure("compared", (uint64_t)found.compared);
+  print_figure("wrong", (uint64_t)found.wrong);
+  print_figure("first_step", (uint64_t)found.first_step);
+  print_figure("first_quantity", (uint64_t)found.first_quantity);
+  print_figure("memory", MEMORY_BYTES);
+  print_figure("stack", deepest);
+  print_figure("most_instructions", most_instructions);
+  print_figure("all_instructions", all_instructions);
+  print_figure("calls", calls);
+  print_figure("finished", 1);
+  return 0;
+}
