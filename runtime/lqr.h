@@ -7,7 +7,14 @@
 #define CODEGEN_LQR_H
 
 #include "constraints.h"
+
+// An export of the infinite horizon's law needs none of the code that designs one.
+#ifndef CONSTANT_LAW
+#define CONSTANT_LAW 0
+#endif
+#if !CONSTANT_LAW
 #include "riccati.h"
+#endif
 
 typedef struct {
   real constraint_tolerance;
@@ -25,11 +32,13 @@ typedef struct {
 typedef struct {
   Plan plan;
   Options options;
+#if !CONSTANT_LAW
   Value V;
   Sensitivities sensitivities;
   vreal block[ROUND_UP(EXPANSION_USED, LANES)];
   Expansion expansion[LANES];
   bool has_law;
+#endif
   PER_KNOT(Law, law);
 } Solver;
 
@@ -37,6 +46,7 @@ INLINE void solver_init(Solver *s) { s->options = (Options){DEFAULT_CONSTRAINT_T
 INLINE void solver_restart(Solver *s) { restart_plan(&s->plan); }
 INLINE void solver_shift(Solver *s) { shift_plan(&s->plan); }
 
+#if !CONSTANT_LAW
 INLINE void keep_value(Solver *s, int k) {
 #ifdef HORIZON
   (void)s, (void)k;
@@ -93,13 +103,16 @@ OUTLINE Status design_law(Solver *s) {
   }
   return STATUS_RUNNING;
 }
+#endif
 
 INLINE Status solver_begin(Solver *s, const real x0[NX]) {
+#if !CONSTANT_LAW
   if (!s->options.is_stationary && (s->plan.is_changed || !s->has_law)) {
     const Status status = design_law(s);
     s->has_law = status == STATUS_RUNNING;
     if (!s->has_law) return status;
   }
+#endif
   copy(s->plan.knot[0].z, x0, NX);
   return STATUS_RUNNING;
 }

@@ -111,7 +111,9 @@ def _names_and_uses(text: str, macros: Mapping[str, Macro]) -> tuple[list[str], 
 
 
 def _identifiers(code: list[str]) -> set[str]:
-    outside_structs = {token for before, token in pairwise(["", *code]) if before not in (".", "->")}
+    outside_structs = {
+        token for before, token in pairwise(["", *code]) if before not in (".", "->")
+    }
     return set(filter(IDENTIFIER.fullmatch, outside_structs))
 
 

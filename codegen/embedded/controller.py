@@ -17,6 +17,7 @@ from codegen.embedded.amalgamate import Amalgamation
 from codegen.embedded.memory import publish_types
 from codegen.embedded.parts import Core, Export, Request
 from codegen.embedded.recording import record
+from codegen.embedded.solvers import distinct_rows
 from codegen.embedded.tokens import CAPITAL_PREFIX, PREFIX
 from codegen.emit.literals import literal
 from codegen.emit.render import model_files, render
@@ -60,8 +61,8 @@ def assemble(core: Core, request: Request, name: str) -> Export:
         "controls": list(zip(_capitals(about.controls), about.controls, strict=True)),
         "parameters": _parameters(solver),
         "shared_values": solver.parameters.shared,
-        "stage_values": _distinct_rows(solver.parameters.per_stage),
-        "guess": _distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
+        "stage_values": distinct_rows(solver.parameters.per_stage),
+        "guess": distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
         "numbers": numbers,
         "table": table,
         **core.context,
@@ -92,7 +93,9 @@ def _capitals(texts: list[str]) -> list[str]:
 def _parameters(solver: Solver) -> list[_Parameter]:
     infos = solver.description.parameters
     found, offsets, free = [], {False: 0, True: 0}, 0
-    for info, suffix in zip(infos, names.suffixes((p.name for p in infos), _OWN_SETTERS), strict=True):
+    for info, suffix in zip(
+        infos, names.suffixes((p.name for p in infos), _OWN_SETTERS), strict=True
+    ):
         values = np.ravel(solver.parameters[info.name])
         shown = ", ".join(f"{value:g}" for value in values[: min(info.size, 4)])
         shown += ", ..." if len(values) > min(info.size, 4) else ""
@@ -103,9 +106,3 @@ def _parameters(solver: Solver) -> list[_Parameter]:
         offsets[info.per_stage] += info.size
         free += info.size * is_free
     return found
-
-
-def _distinct_rows(rows: Array) -> Array:
-    """Without the rows that only repeat the last, which the runtime does by itself."""
-    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))
-    return rows[: changes[-1] + 2 if len(changes) else 1]

@@ -127,7 +127,9 @@ def _replay(core: Core, calls: list[_Call], states: Array) -> tuple[Array, Array
             u = solver.control(x, t=t)
             plan = solver.solution if core.compares_cost else None
             outputs[-1] = np.append(u, plan.cost if plan else 0)
-            next_states[-1] = Evaluator(solver.source).next_state(x, u, solver.planned_parameters, t)
+            next_states[-1] = Evaluator(solver.source).next_state(
+                x, u, solver.planned_parameters, t
+            )
     return np.array(outputs), np.array(next_states)
 
 

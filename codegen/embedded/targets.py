@@ -43,7 +43,9 @@ class Target:
         return done.returncode == 0
 
     def run_command(self, program: Path) -> list[str]:
-        return [*self.emulator, *_QEMU, "-kernel", program.name] if self.emulator else [str(program)]
+        return (
+            [*self.emulator, *_QEMU, "-kernel", program.name] if self.emulator else [str(program)]
+        )
 
 
 def find_target(name: str, precision: str) -> Target:
@@ -55,7 +57,12 @@ def find_target(name: str, precision: str) -> Target:
     if name == "rv32":
         return Target(
             name,
-            ["riscv64-unknown-elf-gcc", "-march=rv32imafc", "-mabi=ilp32f", "-specs=picolibc.specs"],
+            [
+                "riscv64-unknown-elf-gcc",
+                "-march=rv32imafc",
+                "-mabi=ilp32f",
+                "-specs=picolibc.specs",
+            ],
             "rv32",
             "riscv64-unknown-elf-",
             ["qemu-system-riscv32", "-M", "virt", "-bios", "none", "-icount", "shift=0"],

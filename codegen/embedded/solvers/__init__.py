@@ -6,6 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from codegen.arrays import Array
 from codegen.embedded.parts import Request
 from codegen.library import Library
 from codegen.solvers.base import Solver
@@ -22,3 +25,9 @@ def reference(library: Library, name: str, request: Request, **fixed: Any) -> Ca
         return solver
 
     return make
+
+
+def distinct_rows(rows: Array) -> Array:
+    """Without the rows that only repeat the last, which the runtime does by itself."""
+    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))
+    return rows[: changes[-1] + 2 if len(changes) else 1]
