@@ -11,8 +11,9 @@
 
 #include "sizes.h"
 
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "-ffast-math and -ffinite-math-only delete the solver's NaN checks: compile without them"
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "-ffast-math and its parts delete the solver's NaN checks and rounding: compile without them"
 #endif
 
 #if SINGLE_PRECISION

@@ -29,17 +29,18 @@ static void report(double *figures, const Solver *s) {
   figures[0] = (double)s->sweep.decrement;
   figures[1] = (double)s->step_size;
   figures[2] = (double)s->mu;
-  figures[3] = s->is_exact;
+  figures[3] = s->progress.is_exact;
 }
 
 static void on_restart(Solver *s, bool has_x_guess, bool is_redo) {
   s->has_state_guess = has_x_guess;
-  if (is_redo) s->nudges_left = 0;
+  s->may_nudge = !is_redo;
 }
 
-// A stationary guess that its nudge did not improve on was the optimum: give it back unchanged.
+// A stationary point that its nudge did not improve on was the optimum: give it back unchanged.
 static bool nudge_was_in_vain(const Solver *s) {
-  return merit(s) >= s->cost_before_nudge - s->options.tolerance * magnitude(s->cost_before_nudge);
+  const real before = s->progress.merit_before_nudge;
+  return merit(s) >= before - 100 * s->options.tolerance * magnitude(before);
 }
 
 #define ON_RESTART on_restart

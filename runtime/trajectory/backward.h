@@ -54,7 +54,7 @@ OUTLINE Status expand_end(Solver *s) {
   Rows rows;
   load_rows(&rows, s, s->plan.horizon);
   return expand_terminal(&s->terminal, &s->plan, rows.y + NG_CONTROL, rows.w + NG_CONTROL,
-                         s->is_exact);
+                         s->progress.is_exact);
 #else
   return expand_terminal(&s->terminal, &s->plan, NULL, NULL, false);
 #endif
@@ -101,8 +101,8 @@ OUTLINE void curve_block(Solver *s, int first, int last) {
 
 // Solve a QP whose variables stand at `at` within [low, high], and add it to the sweep's sums.
 INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const real at[],
-                    const real low[], const real high[], int n) {
-  FOR_CONTROLS (int a = 0; a < n; a++) qp->low[a] = low[a] - at[a], qp->high[a] = high[a] - at[a];
+                    const real low[], const real high[], real reach, int n) {
+  FOR_CONTROLS (int a = 0; a < n; a++) qp->low[a] = reach * (low[a] - at[a]), qp->high[a] = reach * (high[a] - at[a]);
   if (!solve_box_qp(d, factor, qp, n)) {
     sweep->curvature = 0;
     FOR_CONTROLS (int a = 0; a < n; a++) sweep->curvature += magnitude(qp->H[a][a]);
@@ -112,7 +112,6 @@ INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const rea
   FOR_CONTROLS (int a = 0; a < n; a++) {
     sweep->curvature += magnitude(qp->H[a][a]);
     sweep->effort += magnitude(qp->H[a][a]) * at[a] * at[a];
-    sweep->largest_k = larger(sweep->largest_k, magnitude(d[a]) / (1 + magnitude(at[a])));
   }
   return true;
 }
@@ -136,18 +135,21 @@ OUTLINE bool sweep_stages(Solver *restrict s, int first, int last) {
 #endif
     pull_back(V, expansion_of(s, k));
 #if HAS_CURVATURE
-    if (s->is_exact) add_sparse(V, s->curvature[k % LANES].values, curvature_row, curvature_column, NC);
+    if (s->progress.is_exact) add_sparse(V, s->curvature[k % LANES].values, curvature_row, curvature_column, NC);
 #endif
     BoxQp qp;
     Factor factor;
     real du[NU];
     extract_qp(&qp, V, NX, NU, s->mu);
-    if (!take_qp(du, &factor, &sweep, &qp, knot->z + NX, knot->u_min, knot->u_max, NU)) {
+    if (!take_qp(du, &factor, &sweep, &qp, knot->z + NX, knot->u_min, knot->u_max, s->reach, NU)) {
       s->sweep.curvature = sweep.curvature;
       s->plan.fault = (Fault){PART_STAGE_COST, k, -1};
       return false;
     }
-    FOR_CONTROLS (int a = 0; a < NU; a++) s->step[k].k[a] = du[a];
+    FOR_CONTROLS (int a = 0; a < NU; a++) {
+      s->step[k].k[a] = du[a];
+      sweep.motion[a] = larger(sweep.motion[a], magnitude(du[a]));
+    }
     eliminate_controls(knot->K, V, du, &factor);
   }
   s->sweep = sweep;
@@ -167,7 +169,7 @@ INLINE bool sweep_free_parameters(Solver *s) {
   Factor factor;
   const real *at = s->plan.knot[0].z + NX_MODEL;
   extract_qp(&qp, &s->V, NX_MODEL, NFREE, s->mu * (real)s->plan.horizon);
-  return take_qp(s->free_step, &factor, &s->sweep, &qp, at, free_min, free_max, NFREE);
+  return take_qp(s->free_step, &factor, &s->sweep, &qp, at, free_min, free_max, 1, NFREE);
 #else
   (void)s;
   return true;
@@ -177,7 +179,7 @@ INLINE bool sweep_free_parameters(Solver *s) {
 // Set k and K for every stage. STATUS_NOT_CONVEX asks for more regularisation.
 OUTLINE Status backward_pass(Solver *s) {
   const int N = s->plan.horizon;
-  const bool is_ddp = s->is_exact && s->options.hessian == HESSIAN_EXACT;
+  const bool is_ddp = s->progress.is_exact && s->options.hessian == HESSIAN_EXACT;
   Status status = expand_end(s);
   if (status != STATUS_RUNNING) return status;
 #if MULTIPLE_SHOOTING
@@ -194,10 +196,10 @@ OUTLINE Status backward_pass(Solver *s) {
 
   for (int last = N - 1; last >= 0;) {
     const int block = last / LANES * LANES;
-    const int first = is_ddp ? last : s->is_exact || !MULTIPLE_SHOOTING ? block : 0;
+    const int first = is_ddp ? last : s->progress.is_exact || !MULTIPLE_SHOOTING ? block : 0;
     if (!MULTIPLE_SHOOTING && (status = expand_block(s, block)) != STATUS_RUNNING) return status;
 #if HAS_CURVATURE
-    if (s->is_exact) curve_block(s, block, last);
+    if (s->progress.is_exact) curve_block(s, block, last);
 #endif
     if (!sweep_stages(s, first, last)) return STATUS_NOT_CONVEX;
     last = first - 1;

@@ -130,7 +130,7 @@ OUTLINE void accept(Solver *s, const Merits *merits, int lane, Shooting shooting
   for (int k = 0; k < plan->horizon; k++)
     FOR_POINT (int j = 0; j < NZ; j++) plan->knot[k].z[j] = LANE(s->trial[k].z[j], lane);
   for (int i = 0; i < NX; i++) plan->knot[plan->horizon].z[i] = LANE(s->trial[plan->horizon].z[i], lane);
-  plan->cost = LANE(merits->cost, lane), plan->violation = 0;
+  plan->cost = LANE(merits->cost, lane), plan->violation = s->largest_defect = 0;
   s->penalty = LANE(merits->penalty, lane), s->gap = LANE(merits->gap, lane);
   s->is_expanded = false;
 
@@ -140,65 +140,14 @@ OUTLINE void accept(Solver *s, const Merits *merits, int lane, Shooting shooting
     for (int i = 0; i < NX; i++) {
       s->step[k].defect[i] = shooting == SHOOT_SINGLE ? 0 : LANE(s->trial[k].defect[i], lane);
       plan->violation = larger(plan->violation, magnitude(s->step[k].defect[i]));
+      const vreal size = defect_size(splat(s->step[k].defect[i]), splat(plan->knot[k + 1].z[i]));
+      s->largest_defect = larger(s->largest_defect, LANE(size, 0));
     }
   }
   s->has_defects = plan->violation > 0;
 #else
   (void)shooting;
 #endif
-}
-
-#if MULTIPLE_SHOOTING
-// Weigh each state's defects above its costates, so that the step is a descent direction of the
-// merit. Weights fall slowly, or a defect could be traded back and forth for ever.
-OUTLINE void weigh_defects(Solver *s) {
-  real total[NX] = {0};
-  for (int k = 0; k < s->plan.horizon && s->has_defects; k++) {
-    for (int i = 0; i < NX; i++) {
-      const vreal size = defect_size(splat(s->step[k].defect[i]), splat(s->plan.knot[k + 1].z[i]));
-      total[i] += LANE(size, 0);
-    }
-  }
-  s->gap = 0;
-  for (int i = 0; i < NX; i++) {
-    const real needed = REAL(1.5) * s->costate_peak[i];
-    s->defect_weight[i] = larger(needed, (s->defect_weight[i] + needed) / 2);
-    s->gap += s->defect_weight[i] * total[i];
-  }
-  const real needed_gap = 2 * (s->sweep.defect_cost - s->sweep.decrement);
-  if (s->gap > 0 && needed_gap > s->gap) {
-    for (int i = 0; i < NX; i++) s->defect_weight[i] *= needed_gap / s->gap;
-    s->gap = needed_gap;
-  }
-}
-#endif
-
-// Take the longest step that keeps enough of its promise. Returns its length, or 0.
-// The lanes try several at once, and the choice does not depend on how many.
-OUTLINE real line_search(Solver *s) {
-  Shooting shooting = SHOOT_SINGLE;
-#if MULTIPLE_SHOOTING
-  if (s->has_defects || s->options.intervals > 1) shooting = SHOOT_MULTIPLE, weigh_defects(s);
-#endif
-  const real promise = s->sweep.decrement - s->sweep.defect_cost + s->gap;
-  const real rounding = 16 * EPSILON * (magnitude(s->plan.cost) + magnitude(s->penalty));
-
-  real next_alpha = 1;
-  for (int tried = 0; tried < s->options.line_search_steps; tried += LANES) {
-    vreal alpha;
-    for (int lane = 0; lane < LANES; lane++) LANE(alpha, lane) = next_alpha, next_alpha *= REAL(0.5);
-    Merits merits;
-    roll_out(&merits, s, s->plan.knot[0].z, alpha, shooting);
-    for (int lane = 0; lane < LANES && tried + lane < s->options.line_search_steps; lane++) {
-      const real length = LANE(alpha, lane), decrease = merit(s) - merit_in_lane(&merits, lane);
-      if (is_finite(decrease) && decrease + rounding >= REAL(0.1) * length * promise) {
-        s->ratio = decrease / promise;
-        accept(s, &merits, lane, shooting);
-        return LANE(alpha, lane);
-      }
-    }
-  }
-  return 0;
 }
 
 #endif

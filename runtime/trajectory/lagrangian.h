@@ -13,7 +13,11 @@
 
 #define RHO_GROWTH 10
 // How far rho may grow, before Quu loses the cost's own curvature to rounding.
-#define RHO_RANGE (SINGLE_PRECISION ? REAL(1e4) : REAL(1e10))
+#define RHO_RANGE (SINGLE_PRECISION ? REAL(1e5) : REAL(1e10))
+
+INLINE real rho_scale(const Solver *s) {
+  return larger(s->first_rho, REAL(0.01) * magnitude(s->plan.cost));
+}
 
 INLINE vreal next_multiplier(vreal g, vreal price, vreal m, real rho, int i) {
   return vclamp(m + rho * g, is_equality[i] ? -price : splat(0), price);
@@ -103,17 +107,24 @@ OUTLINE void update_multipliers(Solver *s, Survey *survey) {
       for (int i = 0; i < NG; i++) s->step[first + lane].multiplier[i] = LANE(rows.y[i], lane);
   }
 
-  const real highest_rho = RHO_RANGE * s->first_rho;
+  const real highest_rho = RHO_RANGE * rho_scale(s);
   bool is_hopeless = false;
   for (int i = 0; i < NG; i++) {
     const real residual = survey->residual[i], last = s->last_residual[i];
     if (residual > s->options.constraint_tolerance && residual > last * REAL(0.1)) {
-      is_hopeless |= s->rho[i] >= highest_rho && residual > last * REAL(0.99);
+      is_hopeless |= 2 * s->rho[i] >= highest_rho && residual > last * REAL(0.99);
       s->rho[i] = smaller(s->rho[i] * RHO_GROWTH, highest_rho);
     }
     s->last_residual[i] = residual;
   }
   s->hopeless_updates = is_hopeless ? s->hopeless_updates + 1 : 0;
+  s->is_expanded = false;
+  survey_constraints(survey, s);
+}
+
+// Steep penalties allow only short steps along a curved constraint, or up to a slack one.
+OUTLINE void relax_penalties(Solver *s, Survey *survey) {
+  for (int i = 0; i < NG; i++) s->rho[i] = larger(s->rho[i] / 3, smaller(s->rho[i], s->first_rho));
   s->is_expanded = false;
   survey_constraints(survey, s);
 }
@@ -125,12 +136,17 @@ OUTLINE void forget_multipliers(Solver *s) {
   s->first_rho = 0, s->hopeless_updates = 0;
 }
 
-// Choose the first penalties, once the first plan tells the scale of the cost.
-OUTLINE void scale_penalties(Solver *s) {
+// The first penalties follow the scale of the first plan's cost. Later solves relax them again, or
+// disturbances would drive them up for good.
+OUTLINE void prepare_penalties(Solver *s, bool is_steep) {
   Survey survey;
-  survey_constraints(&survey, s);
-  s->first_rho = REAL(0.1) * larger(magnitude(s->plan.cost), 1) / larger(survey.dual_gain, 1);
-  for (int i = 0; i < NG; i++) s->rho[i] = s->first_rho;
+  if (s->first_rho == 0) {
+    survey_constraints(&survey, s);
+    s->first_rho = REAL(0.01) * larger(magnitude(s->plan.cost), 1) / larger(survey.dual_gain, 1);
+    for (int i = 0; i < NG; i++) s->rho[i] = is_steep ? INFINITE : s->first_rho;
+  }
+  for (int i = 0; i < NG; i++) s->rho[i] = smaller(s->rho[i], 1000 * rho_scale(s));
+  s->hopeless_updates = 0;
   survey_constraints(&survey, s);
 }
 

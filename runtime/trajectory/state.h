@@ -43,8 +43,17 @@ typedef struct {
   real defect_cost;  // what closing the defects adds to the cost
   real effort;       // the sum of Quu u^2, a scale for the decrement that no constant cost inflates
   real curvature;    // the mean of Quu's diagonal, a scale for the regularisation
-  real largest_k, largest_u;
+  real motion[NU];   // the largest step of each control
 } Sweep;
+
+// How the current solve is going.
+typedef struct {
+  real last_decrement, merit_before_nudge;
+  real motion[NU];                 // as in Sweep, over all iterations
+  int setbacks;                    // iterations with no progress
+  int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
+  bool is_cold, is_exact, is_indefinite, is_nudged, is_retried;
+} Progress;
 
 typedef struct {
   Plan plan;
@@ -54,18 +63,15 @@ typedef struct {
   vreal block[ROUND_UP(EXPANSION_USED, LANES)];
   TerminalExpansion terminal;
   Sweep sweep;
+  Progress progress;
 
-  // The merit of the plan is plan.cost + penalty + gap.
-  real penalty, gap;
-  real mu;         // the regularisation
-  real step_size;  // of the last step
-  real last_decrement, ratio, last_cost;
-  int failed_searches;
-  bool is_cold;
-  bool is_expanded, is_exact, has_defects, has_state_guess;
-  int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
-  int nudges_left;
-  real cost_before_nudge;
+  real penalty, gap;    // the merit is plan.cost + penalty + gap
+  real largest_defect;  // beyond rounding
+  real mu;              // the regularisation of Quu
+  real reach;           // the stages' QPs have this many times the room to the bounds
+  real step_size, ratio;  // the last step's length, and its share of the promised decrease
+  real last_cost;         // of the last solve
+  bool has_gained, is_expanded, has_defects, has_state_guess, may_nudge;
 
 #if NFREE > 0
   real free_step[NFREE];

@@ -1,0 +1,95 @@
+// The first plan of a solve: from a guess, or from the last plan.
+#ifndef CODEGEN_TRAJECTORY_START_H
+#define CODEGEN_TRAJECTORY_START_H
+
+#include "trajectory/forward.h"
+
+// Roll the plan out from x0 with no step, and adopt the result if its merit is below `to_beat`.
+OUTLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting, real to_beat) {
+  Merits merits;
+  for (int k = 0; k < s->plan.horizon; k++) memset(s->step[k].k, 0, sizeof s->step[k].k);
+#if NFREE > 0
+  memset(s->free_step, 0, sizeof s->free_step);
+#endif
+  roll_out(&merits, s, x0, splat(0), shooting);
+  const real found = merit_in_lane(&merits, 0);
+  if (!is_finite(found) || found >= to_beat) return false;
+  s->has_defects = true;  // so that they are set afresh
+  accept(s, &merits, 0, shooting);
+  s->has_defects &= MULTIPLE_SHOOTING;
+  return true;
+}
+
+// Whether the rollout has run away from its start, as those of unstable systems do.
+INLINE bool has_run_away(const Plan *plan) {
+  real start = 1, end = 0;
+  for (int i = 0; i < NX; i++) {
+    start = larger(start, magnitude(plan->knot[0].z[i]));
+    end = larger(end, magnitude(plan->knot[plan->horizon].z[i]));
+  }
+  return end > (SINGLE_PRECISION ? REAL(1e4) : REAL(1e6)) * start;
+}
+
+OUTLINE Status start_cold(Solver *s, const real x0[NX]) {
+  Plan *plan = &s->plan;
+  if (!s->has_state_guess) {
+    const bool is_rolled = adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
+    if (is_rolled && !(MULTIPLE_SHOOTING && has_run_away(plan))) return STATUS_RUNNING;
+    // An undefined value in the first stage is the model's fault, and no instability.
+    if (!is_rolled) find_not_finite(plan, x0);
+    if (!is_rolled && (!MULTIPLE_SHOOTING || plan->fault.stage == 0)) return STATUS_NOT_FINITE;
+    for (int k = 0; k <= plan->horizon; k++) copy(plan->knot[k].z, x0, NX);
+  }
+  for (int k = 0; k <= plan->horizon; k++) copy(plan->knot[k].z + NX_MODEL, x0 + NX_MODEL, NFREE);
+  return adopt_rollout(s, x0, SHOOT_NOT, INFINITE) ? STATUS_RUNNING : find_not_finite(plan, x0);
+}
+
+// Follow the last plan's feedback from the new state. After a jump in the state that plan may be
+// worse than none, so it then has to beat the first guess.
+OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
+  Plan *plan = &s->plan;
+  const bool is_rolled = adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
+  const real now = magnitude(plan->cost), before = magnitude(s->last_cost);
+  if (is_rolled && now <= 10 * before && before <= 100 * now) return STATUS_RUNNING;
+
+  // The gains are spent, so zeroing them loses nothing. Swap the guess in, and back if it loses.
+  for (int k = 0; k < plan->horizon; k++) {
+    Knot *knot = &plan->knot[k];
+    memset(knot->K, 0, sizeof knot->K);
+    copy(s->step[k].spare, knot->z + NX, NU);
+    copy(knot->z + NX, knot->guess, NU);
+  }
+  if (adopt_rollout(s, x0, SHOOT_SINGLE, is_rolled ? merit(s) : INFINITE)) {
+    s->mu = 0;
+#if NG > 0
+    forget_multipliers(s);
+#endif
+    return STATUS_RUNNING;
+  }
+  if (!is_rolled) return start_cold(s, x0);
+  for (int k = 0; k < plan->horizon; k++) copy(plan->knot[k].z + NX, s->step[k].spare, NU);
+  return STATUS_RUNNING;
+}
+
+// Move every control a little, in a fixed pattern with no symmetry, to get off a saddle.
+OUTLINE bool nudge(Solver *s, bool from_guess) {
+  uint32_t pattern = 1;
+  for (int k = 0; k < s->plan.horizon; k++) {
+    for (int a = 0; a < NU; a++) {
+      Knot *knot = &s->plan.knot[k];
+      const real size = smaller(1 + magnitude(knot->z[NX + a]), knot->u_max[a] - knot->u_min[a]);
+      pattern = pattern * 1664525u + 1013904223u;
+      s->step[k].k[a] = size * REAL(1e-5) * (real)((int)(pattern >> 24) - 96);
+      if (!from_guess) continue;
+      s->step[k].k[a] += knot->fallback[a] - knot->z[NX + a];
+      memset(knot->K[a], 0, sizeof knot->K[a]);
+    }
+  }
+  Merits merits;
+  roll_out(&merits, s, s->plan.knot[0].z, splat(1), SHOOT_SINGLE);
+  if (!is_finite(merit_in_lane(&merits, 0))) return false;
+  accept(s, &merits, 0, SHOOT_SINGLE);
+  return true;
+}
+
+#endif
