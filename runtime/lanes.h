@@ -30,7 +30,7 @@ INLINE vreal choose(vmask condition, vreal yes, vreal no) { return condition ? y
 INLINE bool any(vmask condition) { return condition; }
 INLINE bool any_less(vreal a, vreal b) { return a < b; }
 INLINE bool any_outside(vreal x, real low, real high) { return !(x >= low && x <= high); }
-INLINE vmask is_odd(vbits n) { return (n & 1) != 0; }
+INLINE vreal choose_odd(vbits n, vreal odd, vreal even) { return n & 1 ? odd : even; }
 INLINE vreal vfabs(vreal x) { return magnitude(x); }
 // With a NaN on either side, these give b.
 INLINE vreal vlarger(vreal a, vreal b) { return larger(a, b); }
@@ -107,8 +107,6 @@ INLINE vreal choose(vmask condition, vreal yes, vreal no) {
   return (vreal)((condition & (vmask)yes) | (~condition & (vmask)no));
 }
 
-INLINE vmask is_odd(vbits n) { return -(vmask)(n & 1); }
-
 // Single instructions, in assembly: <immintrin.h> takes longer to parse than a model to compile.
 #ifdef __aarch64__
 
@@ -138,10 +136,10 @@ INLINE vreal multiply_add(vreal a, vreal b, vreal c) {
 
 #if SINGLE_PRECISION
 #define SHAPE "ps"
-#define SIGNS "vpmovd2m"
+#define WIDTH "d"
 #else
 #define SHAPE "pd"
-#define SIGNS "vpmovq2m"
+#define WIDTH "q"
 #endif
 #define REGISTER "v"
 #ifdef __AVX__
@@ -155,7 +153,7 @@ INLINE vreal multiply_add(vreal a, vreal b, vreal c) {
 INLINE bool any(vmask condition) {
   uint16_t signs;
 #if VECTOR_BYTES == 64
-  __asm__(SIGNS " %1, %0" : "=k"(signs) : "v"(condition));
+  __asm__("vpmov" WIDTH "2m %1, %0" : "=k"(signs) : "v"(condition));
 #else
   uint32_t word;
   __asm__(UNARY("movmsk") : "=r"(word) : "x"(condition));
@@ -196,7 +194,38 @@ INLINE vreal multiply_add(vreal a, vreal b, vreal c) {
 
 #endif
 
+#if VECTOR_BYTES == 64
+
+// A vmask would take a detour from a mask register through a vector register and back.
+INLINE bool any_less(vreal a, vreal b) {
+  uint16_t less;
+  __asm__("vcmplt" SHAPE " %2, %1, %0" : "=k"(less) : "v"(a), "v"(b));
+  return less != 0;
+}
+
+INLINE vreal choose_odd(vbits n, vreal odd, vreal even) {
+  uint16_t mask;
+  __asm__("vptestm" WIDTH " %2, %1, %0" : "=k"(mask) : "v"(n), "v"((vbits){0} + 1));
+  __asm__("vblendm" SHAPE " %2, %1, %0%{%3%}" : "=v"(odd) : "v"(even), "v"(odd), "Yk"(mask));
+  return odd;
+}
+
+#else
+
 INLINE bool any_less(vreal a, vreal b) { return any(a < b); }
+
+INLINE vreal choose_odd(vbits n, vreal odd, vreal even) {
+#ifdef __AVX__
+  const vbits signs = n << (8 * REAL_BYTES - 1);
+  __asm__("vblendv" SHAPE " %3, %2, %1, %0" : "=x"(odd) : "x"(even), "x"(odd), "x"(signs));
+  return odd;
+#else
+  return choose(-(vmask)(n & 1), odd, even);
+#endif
+}
+
+#endif
+
 INLINE bool any_outside(vreal x, real low, real high) { return any(~((x >= low) & (x <= high))); }
 
 INLINE vreal unfused(vreal product) {
@@ -204,11 +233,25 @@ INLINE vreal unfused(vreal product) {
   return product;
 }
 
-// The lanes of two vectors in turn, from lane i of each on.
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vmask){__VA_ARGS__})
+#endif
+
+// The lanes of two vectors in turn, from lane i of each on. AVX2 can do so in one instruction only
+// within each half of a register, so there a tile is half as wide as a vector.
 #define ZIP2(i) (i), (i) + LANES
 #define ZIP4(i) ZIP2(i), ZIP2((i) + 1)
 #define ZIP8(i) ZIP4(i), ZIP4((i) + 2)
-#if LANES == 2
+#define TILE_LANES (VECTOR_BYTES == 32 ? LANES / 2 : LANES)
+#if VECTOR_BYTES == 32 && LANES == 4
+#define ZIPPED(i) ZIP2(i), ZIP2((i) + 2)
+#define HALVES(i) (i), (i) + 1, (i) + 4, (i) + 5
+#elif VECTOR_BYTES == 32
+#define ZIPPED(i) ZIP4(i), ZIP4((i) + 4)
+#define HALVES(i) (i), (i) + 1, (i) + 2, (i) + 3, (i) + 8, (i) + 9, (i) + 10, (i) + 11
+#elif LANES == 2
 #define ZIPPED ZIP2
 #elif LANES == 4
 #define ZIPPED ZIP4
@@ -217,38 +260,51 @@ INLINE vreal unfused(vreal product) {
 #else
 #define ZIPPED(i) ZIP8(i), ZIP8((i) + 4)
 #endif
-#ifdef __clang__
-#define ZIP(a, b, i) __builtin_shufflevector(a, b, ZIPPED(i))
-#else
-#define ZIP(a, b, i) __builtin_shuffle(a, b, (vmask){ZIPPED(i)})
-#endif
+
+INLINE void transpose_tiles(vreal *restrict out, const vreal *restrict in) {
+  vreal a[TILE_LANES], b[TILE_LANES];
+  UNROLL for (int i = 0; i < TILE_LANES; i++) a[i] = in[i];
+  UNROLL for (int round = 1; round < TILE_LANES; round *= 2) {
+    UNROLL for (int i = 0; i < TILE_LANES / 2; i++) {
+      b[2 * i] = SHUFFLE(a[i], a[i + TILE_LANES / 2], ZIPPED(0));
+      b[2 * i + 1] = SHUFFLE(a[i], a[i + TILE_LANES / 2], ZIPPED(TILE_LANES / 2));
+    }
+    UNROLL for (int i = 0; i < TILE_LANES; i++) a[i] = b[i];
+  }
+  UNROLL for (int i = 0; i < TILE_LANES; i++) out[i] = a[i];
+}
 
 // Of LANES vectors, seen as a square matrix.
 INLINE void transpose(vreal *restrict out, const vreal *restrict in) {
-  vreal a[LANES], b[LANES];
-  UNROLL for (int i = 0; i < LANES; i++) a[i] = in[i];
-  UNROLL for (int round = 1; round < LANES; round *= 2) {
-    UNROLL for (int i = 0; i < LANES / 2; i++) {
-      b[2 * i] = ZIP(a[i], a[i + LANES / 2], 0);
-      b[2 * i + 1] = ZIP(a[i], a[i + LANES / 2], LANES / 2);
-    }
-    UNROLL for (int i = 0; i < LANES; i++) a[i] = b[i];
+#if VECTOR_BYTES == 32
+  vreal top[TILE_LANES], bottom[TILE_LANES];
+  transpose_tiles(top, in);
+  transpose_tiles(bottom, in + TILE_LANES);
+  UNROLL for (int i = 0; i < TILE_LANES; i++) {
+    out[i] = SHUFFLE(top[i], bottom[i], HALVES(0));
+    out[i + TILE_LANES] = SHUFFLE(top[i], bottom[i], HALVES(TILE_LANES));
   }
-  UNROLL for (int i = 0; i < LANES; i++) out[i] = a[i];
+#else
+  transpose_tiles(out, in);
+#endif
 }
 
 #endif
 
-INLINE vbits bits_of(vreal x) {
+// Unlike memcpy, this costs no call in a freestanding build.
+typedef union {
+  vreal value;
   vbits bits;
-  memcpy(&bits, &x, sizeof x);
-  return bits;
+} Reinterpreted;
+
+INLINE vbits bits_of(vreal x) {
+  const Reinterpreted both = {.value = x};
+  return both.bits;
 }
 
 INLINE vreal from_bits(vbits bits) {
-  vreal x;
-  memcpy(&x, &bits, sizeof x);
-  return x;
+  const Reinterpreted both = {.bits = bits};
+  return both.value;
 }
 
 INLINE vreal vload(const real *from) {

@@ -29,6 +29,10 @@ BUILDS = {
     "neon-gcc": (["aarch64-linux-gnu-gcc", *FUSING, "-static"], None),
     "neon-clang": (["clang", "--target=aarch64-linux-gnu", *FUSING, "-static"], None),
 }
+MICROCONTROLLERS = {
+    "cortex-m4f": ("arm-none-eabi", "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16"),
+    "rv32": ("riscv64-unknown-elf", "-march=rv32imafc -mabi=ilp32f --specs=picolibc.specs"),
+}
 
 
 def remainder(x, y):
@@ -105,7 +109,7 @@ def arguments(dtype):
         zip(*whole_powers(), strict=True),
     ]
     both = np.hstack([np.array(list(pair), dtype) for pair in pairs])
-    return np.pad(both, ((0, 0), (-both.shape[1] % 16, 0)))
+    return np.pad(both, ((0, 0), (-both.shape[1] % 256, 0)))
 
 
 def whole_powers():
@@ -156,10 +160,10 @@ def evaluate(request, dtype, tmp_path_factory):
     source, folder = ROOT / "tests/vmath_probe.c", tmp_path_factory.mktemp("vmath")
     probe = compile_against_runtime([*command, "-lm"], dtype, source, folder)
 
-    def run(pairs):
+    def run(pairs, rows=slice(-1)):
         given = np.uint64(pairs.shape[1]).tobytes() + pairs.tobytes()
         done = subprocess.run([*emulator, probe], input=given, stdout=subprocess.PIPE, check=True)
-        return np.frombuffer(done.stdout, dtype).reshape(len(FUNCTIONS), -1)
+        return np.frombuffer(done.stdout, dtype).reshape(len(FUNCTIONS) + 1, -1)[rows]
 
     return run
 
@@ -191,3 +195,24 @@ def test_results_that_people_count_on_are_exact(evaluate, dtype):
         ("acos", -1, np.pi), ("asin", 1, np.pi / 2), ("tanh", 40, 1), ("erf", 40, 1),
     ]:  # fmt: skip
         assert set(results[name][x == at]) == {dtype(value)}, name
+
+
+def test_transpose(evaluate, dtype):
+    numbers = np.arange(256, dtype=dtype)
+    transposed = evaluate(np.array([numbers, numbers]), rows=-1)
+    lanes = int(transposed[1])
+    np.testing.assert_array_equal(transposed, numbers.reshape(-1, lanes, lanes).swapaxes(1, 2).flat)
+
+
+@pytest.mark.parametrize("target", MICROCONTROLLERS)
+def test_float32_on_a_microcontroller_links_no_library(target, tmp_path):
+    tools, flags = MICROCONTROLLERS[target]
+    require(f"{tools}-gcc")
+    source = tmp_path / "all.c"
+    source.write_text(
+        '#include "vmath.h"\n#define APPLY(call) *out++ = call;\n'
+        "void all(volatile real *out, real x, real y) { FUNCTIONS }\n"
+    )
+    command = [f"{tools}-gcc", *STRICT, *flags.split(), "-c"]
+    compiled = compile_against_runtime(command, np.float32, source, tmp_path)
+    assert subprocess.check_output([f"{tools}-nm", "--undefined-only", compiled]) == b""

@@ -1,15 +1,16 @@
-// Reads a count n, n values x and n values y. Writes n results for each function in FUNCTIONS.
+// Reads a count n, n values x and n values y. Writes n results for each function in FUNCTIONS,
+// and then for x in square tiles, each transposed.
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "vmath.h"
 
-#define APPLY(call)                                                    \
-  for (size_t i = 0; i < n; i += LANES) {                              \
+#define APPLY(call)                                                     \
+  for (size_t i = 0; i < n; i += LANES) {                               \
     const vreal x = vload(arguments + i), y = vload(arguments + n + i); \
-    (void)y;                                                           \
-    vstore(results + i, call);                                         \
-  }                                                                    \
+    (void)y;                                                            \
+    vstore(results + i, call);                                          \
+  }                                                                     \
   fwrite(results, sizeof(real), n, stdout);
 
 int main(void) {
@@ -18,6 +19,12 @@ int main(void) {
   real *arguments = malloc(3 * n * sizeof(real)), *results = arguments + 2 * n;
   if (fread(arguments, sizeof(real), 2 * n, stdin) != 2 * n) return 1;
   FUNCTIONS
+  for (size_t i = 0; i < n; i += LANES * LANES) {
+    vreal rows[LANES], columns[LANES];
+    memcpy(rows, arguments + i, sizeof rows);
+    transpose(columns, rows);
+    fwrite(columns, sizeof columns, 1, stdout);
+  }
   free(arguments);
   return 0;
 }

@@ -50,7 +50,7 @@ ELEMENTARY vreal vatan2(vreal y, vreal x) {
   const vreal slope = choose(steep, run, rise) / choose(steep, rise, run);
   const vreal diagonal = choose(run == 0, splat(0), splat(1));  // also for 0/0 and inf/inf
   const vreal angle = first_quadrant(choose(rise == run, diagonal, slope), steep);
-  return vcopysign(choose(is_odd(bits_of(x) >> SIGN_POSITION), 2 * HALF_PI - angle, angle), y);
+  return vcopysign(choose_odd(bits_of(x) >> SIGN_POSITION, 2 * HALF_PI - angle, angle), y);
 }
 
 #endif

@@ -45,7 +45,7 @@ OUTLINE vreal vpow(vreal x, vreal y) {
   product.tail += logarithm.tail * y;
   vreal power = choose((size == 1) | (y == 0), splat(1), long_exp(product));
 
-  if (any(is_odd(bits_of(x) >> SIGN_POSITION))) {
+  if (any(x <= 0)) {
     const vreal whole = vfloor(y), half = REAL(0.5) * whole;
     power = choose((whole == y) & (vfloor(half) != half), flip_sign(power, bits_of(x)), power);
     power = choose((whole != y) & (x < 0) & ordinary, splat(NOT_A_NUMBER), power);

@@ -57,9 +57,8 @@ ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
 
   // Each quarter turn takes (s, c) to (c, -s).
   const vbits quarter = bits_of(rounded);
-  const vmask odd = is_odd(quarter);
-  *sine = flip_sign(choose(odd, c, s), quarter << (SIGN_POSITION - 1));
-  *cosine = flip_sign(choose(odd, s, c), (quarter + 1) << (SIGN_POSITION - 1));
+  *sine = flip_sign(choose_odd(quarter, c, s), quarter << (SIGN_POSITION - 1));
+  *cosine = flip_sign(choose_odd(quarter, s, c), (quarter + 1) << (SIGN_POSITION - 1));
 }
 
 INLINE vreal vsin(vreal x) {
