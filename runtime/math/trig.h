@@ -31,7 +31,14 @@ INLINE vreal less_multiple(vreal a, vreal k, real part) {
 #endif
 }
 
-ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
+// x = quarter pi/2 + rest. The third part of pi/2 only shows in a tiny rest, so a square can be
+// taken from the rough rest, which is ready sooner.
+typedef struct {
+  vbits quarter;
+  vreal rest, rough;
+} QuarterTurns;
+
+INLINE QuarterTurns count_quarter_turns(vreal x) {
   vreal rounder = splat(ROUNDER);
   if (RARELY(any_less(splat(NEAR_ANGLE), vfabs(x)))) {
     vreal quarters, reduced = x;
@@ -39,11 +46,18 @@ ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
     x = reduced;
     rounder += quarters;
   }
-
-  // x = k pi/2 + r. The third part only shows in a tiny r, so the square need not wait for it.
   const vreal rounded = x * (1 / HALF_PI) + rounder, k = rounded - rounder;
   const vreal rough = less_multiple(less_multiple(x, k, HALF_PI_1), k, HALF_PI_2);
-  const vreal r = rough - k * HALF_PI_3, r2 = rough * rough, r4 = r2 * r2;
+  const QuarterTurns turns = {bits_of(rounded), rough - k * HALF_PI_3, rough};
+  return turns;
+}
+
+ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
+  // Below pi/4 the reduction would change no bit, and it is over a third of the wait.
+  QuarterTurns turns = {bits_of(splat(0)), x, x};
+  if (any_less(splat(REAL(0.785)), vfabs(x))) turns = count_quarter_turns(x);
+
+  const vreal r = turns.rest, r2 = turns.rough * turns.rough, r4 = r2 * r2;
   const vreal r3 = r * r2 + 0;  // never -0, which is what makes sin(-0) = -0
 
 #if SINGLE_PRECISION
@@ -56,7 +70,7 @@ ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
 #endif
 
   // Each quarter turn takes (s, c) to (c, -s).
-  const vbits quarter = bits_of(rounded);
+  const vbits quarter = turns.quarter;
   *sine = flip_sign(choose_odd(quarter, c, s), quarter << (SIGN_POSITION - 1));
   *cosine = flip_sign(choose_odd(quarter, s, c), (quarter + 1) << (SIGN_POSITION - 1));
 }
