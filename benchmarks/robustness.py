@@ -33,7 +33,7 @@ def _quadrotor(random: Generator) -> Array:
 
 def _obstacles(random: Generator) -> Array:
     """Far enough from the discs to stop before them, so that every start has a solution."""
-    return _within(random, 0.5, 1.5, 0.8, 0.5) + np.array([0, 0, 0, 0.5])
+    return np.append(_within(random, 0.5, 1.5, 0.8), random.uniform(0, 1))
 
 
 STARTS: dict[str, Callable[[Generator], Array]] = {

@@ -17,7 +17,9 @@ _PROBLEMS = (*SEVEN, *HELD_OUT, "obstacles", "control")
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks solvers", description=__doc__)
-    parser.add_argument("--problems", nargs="+", choices=[*_GROUPS, *_PROBLEMS], default=_PROBLEMS)
+    parser.add_argument(
+        "--problems", nargs="+", choices=[*_GROUPS, *_PROBLEMS, "arm"], default=_PROBLEMS
+    )
     parser.add_argument("--solvers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each problem")
     arguments = parser.parse_args()
@@ -43,6 +45,7 @@ def main() -> None:
         measure.at_least("Crocoddyl over iLQR in geometric mean", geometric_mean(speedups), 8)
         measure.at_least("Crocoddyl over iLQR at the least", min(speedups), 4)
     race("Held-out problems", HELD_OUT, without=("fatrop", "ipopt"))
+    race("The arm", ("arm",), without=("fatrop", "ipopt"))
     obstacles = race("Path constraints", ("obstacles",), without=("crocoddyl",))
     if obstacles.results and {"ilqr", "fatrop"} <= set(solvers):
         measure.at_least("Fatrop over iLQR", obstacles.speedups("ilqr", "fatrop")[0], 10)
