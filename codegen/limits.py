@@ -4,6 +4,8 @@ MAX_STATES = 500
 MAX_CONTROLS = 100
 MAX_HORIZON = 1_000_000
 MAX_SUBSTEPS = 10_000
+MAX_IMPLICIT_STATES = 100  # with integrator="radau", whose Newton matrix is dense
+MAX_LOOKUP_KNOTS = 100_000
 # Operations in the model as written, and in one derivative generated from it.
 MAX_MODEL_OPERATIONS = 200_000
 MAX_ROUTINE_OPERATIONS = 500_000
