@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,11 +55,10 @@ class Probed:
         return np.asarray(np.nanmean(samples, axis=0))
 
     def whole_iteration(self, hessian: str) -> tuple[float, int]:
-        """The mean over a solve, by the clock in the C, and the number of iterations."""
-        solver = self.library.ilqr(hessian=hessian)
-        plans = (solver.solve(check=False) for _ in range(_REPEATS))
-        best = min(plans, key=lambda plan: plan.solve_time)
-        return best.solve_time / best.iterations, best.iterations
+        """The mean over a solve that is clocked from Python, and the number of iterations."""
+        solve = partial(self.library.ilqr(hessian=hessian).solve, check=False)
+        iterations = solve().iterations
+        return measure.fastest({0: solve}, 0.2, is_serial=True)[0] / iterations, iterations
 
     def peak_rate(self) -> float:
         result = _ffi.new("double[8]")
