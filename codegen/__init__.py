@@ -11,14 +11,17 @@ if TYPE_CHECKING:
     from codegen.library import load as load
     from codegen.model.declarations import Parameter as Parameter
     from codegen.model.declarations import Soft as Soft
+    from codegen.model.lookup import lookup as lookup
     from codegen.model.model import Model as Model
     from codegen.simulation import Simulation as Simulation
     from codegen.simulation import simulate as simulate
     from codegen.solution import Solution as Solution
     from codegen.solution import Status as Status
+    from codegen.solvers.batch.solution import BatchSolution as BatchSolution
 
 # Imported on first use, so that a built folder loads without sympy or CasADi.
 _HOMES = {
+    "BatchSolution": "solvers.batch.solution",
     "BuildError": "errors",
     "Library": "library",
     "Model": "model.model",
@@ -30,6 +33,7 @@ _HOMES = {
     "SolveError": "errors",
     "Status": "solution",
     "load": "library",
+    "lookup": "model.lookup",
     "simulate": "simulation",
 }
 __all__ = list(_HOMES)

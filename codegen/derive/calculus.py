@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import casadi as ca
 
-from codegen.model import graph
+from codegen.model import graph, tables
 from codegen.model.graph import Node
 from codegen.model.problem import Constraint, Problem
 
@@ -99,6 +99,8 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
             return ca.SX(node.value)
         if node.op == "input":
             return symbols[node.value[1]]
+        if node.op in tables.OPERATIONS:
+            return tables.read(node.value, args[0])
         if node.op == "sqrt":
             return ca.sqrt(lifted(node.args[0]))
         if node.op == "hypot":

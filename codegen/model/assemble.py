@@ -272,6 +272,11 @@ def _check_size(everything: ca.SX) -> None:
 
 def _singular(what: str, expression: ca.SX) -> list[str]:
     used = graph.operations(expression)
+    if "call" in used:
+        raise ModelError(
+            f"a CasADi function in the {what} does not expand to SX. For an interpolant, use "
+            "codegen.lookup; write anything else with elementary operations."
+        )
     if unsupported := used - graph.SUPPORTED:
         raise ModelError(
             f"'{min(unsupported)}' in the {what} has no C equivalent here. Write it with "

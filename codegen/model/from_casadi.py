@@ -52,7 +52,7 @@ class CasadiFrontEnd:
         except RuntimeError as error:
             raise ModelError(
                 f"{what} holds an MX operation that does not expand to SX, such as an integrator, "
-                "a solver or an interpolant. Write it with elementary operations."
+                "a solver or an interpolant. Write it with elementary operations or codegen.lookup."
             ) from error
 
     def matrix(self, expressions: Any, what: str) -> ca.SX:

@@ -19,8 +19,10 @@ from codegen.model import front_end
 from codegen.model.front_end import Relation, entries
 from codegen.model.graph import column
 from codegen.model.sympy_functions import FUNCTIONS
+from codegen.model.sympy_lookup import Lookup
 
 _SYMBOLS = (sp.Symbol, AppliedUndef, sp.Derivative, MatrixElement, sp.Indexed)
+_COMPOUND = (sp.Add, sp.Mul, sp.Pow, Lookup)
 _UNEVALUATED = (
     sp.Derivative, sp.Sum, sp.Product, sp.Integral, sp.Subs, sp.Trace, sp.Determinant,
     MatrixElement,
@@ -123,6 +125,8 @@ class SympyFrontEnd:
             return self._product(node)
         if node.is_Pow:
             return self._power(node.base, self._value(node.exp))
+        if isinstance(node, Lookup):
+            return ca.SX(node.curve(self._value(node.args[0])))
         name = type(node).__name__
         if name not in FUNCTIONS:
             raise ModelError(
@@ -174,7 +178,7 @@ def _scalars(value: Any) -> list[Any]:
 
 
 def _operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
-    is_known = node.is_Add or node.is_Mul or node.is_Pow or type(node).__name__ in FUNCTIONS
+    is_known = isinstance(node, _COMPOUND) or type(node).__name__ in FUNCTIONS
     return node.args if is_known and not isinstance(node, _SYMBOLS) else ()
 
 

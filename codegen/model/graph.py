@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 
+from codegen.model import tables
+
 OPERATION_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name[:3] == "OP_"}
 
 # Operations that are not finite, or have no finite derivative, somewhere.
@@ -16,7 +18,7 @@ SINGULAR = {
     "div", "inv",
 }  # fmt: skip
 # Operations that choose between formulas.
-PIECEWISE = {
+PIECEWISE = tables.OPERATIONS | {
     "fabs", "sign", "copysign", "fmin", "fmax", "floor", "ceil", "fmod", "remainder", "lt", "le",
     "eq", "ne", "not", "and", "or", "if_else_zero",
 }  # fmt: skip
@@ -29,7 +31,7 @@ SUPPORTED = SINGULAR | PIECEWISE | {
 class Node(NamedTuple):
     op: str
     args: tuple[int, ...]  # earlier nodes
-    value: Any = None  # a constant's number, or an input's (array, index)
+    value: Any = None  # a constant's number, an input's (array, index), or a table's reader
 
 
 @dataclass(frozen=True)
@@ -48,20 +50,36 @@ def trace(f: ca.Function) -> Trace:
     nodes: list[Node] = []
     outputs = [[0] * f.nnz_out(i) for i in range(f.n_out())]
     node_in_slot: dict[int, int] = {}
+    unwrapping: dict[int, int] = {}  # the same, for the slots inside a `tables.read`
+    expressions = f.instructions_sx() if f.find_functions(0) else None
     for k in range(f.n_instructions()):
         op = OPERATION_NAMES[f.instruction_id(k)]
         reads, writes = f.instruction_input(k), f.instruction_output(k)
         if op == "output":
             outputs[writes[0]][writes[1]] = node_in_slot[reads[0]]
             continue
+        if op == "floor" and reads[0] in unwrapping:
+            unwrapping[writes[0]] = unwrapping[reads[0]]
+            continue
+        if op == "mul" and unwrapping.keys() & reads:
+            read, scale = reads if reads[0] in unwrapping else reversed(reads)
+            # CasADi may have merged another constant into the scale.
+            factor = nodes[node_in_slot[scale]].value * tables.SCALE
+            if factor != 1:
+                nodes += [Node("const", (), factor), Node("mul", (len(nodes), unwrapping[read]))]
+            node_in_slot[writes[0]] = unwrapping[read] if factor == 1 else len(nodes) - 1
+            continue
         if op == "const":
             node = Node(op, (), f.instruction_constant(k))
         elif op == "input":
             node = Node(op, (), tuple(reads))
+        elif expressions is not None and op == "call":
+            reader = expressions[k].which_function()
+            node = Node(tables.operation(reader), (node_in_slot[reads[0]],), reader)
         else:
             node = Node(op, tuple(node_in_slot[slot] for slot in reads))
         for slot in writes:
-            node_in_slot[slot] = len(nodes)
+            (unwrapping if node.op in tables.OPERATIONS else node_in_slot)[slot] = len(nodes)
         nodes.append(node)
     return Trace(nodes, outputs)
 
@@ -69,7 +87,10 @@ def trace(f: ca.Function) -> Trace:
 def operations(expression: ca.SX) -> set[str]:
     """The names of the operations in `expression`."""
     f = ca.Function("f", ca.symvar(expression), [expression])
-    return {OPERATION_NAMES[f.instruction_id(k)] for k in range(f.n_instructions())} - {"output"}
+    names = {
+        OPERATION_NAMES[code] for code in set(map(f.instruction_id, range(f.n_instructions())))
+    }
+    return (names - {"output", "call"}) | set(map(tables.operation, f.find_functions(0)))
 
 
 def column(entries: Sequence[Any]) -> ca.SX:

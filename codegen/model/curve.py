@@ -1,0 +1,99 @@
+"""A piecewise polynomial through a table's points, on numbers and on the graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from codegen import arrays
+from codegen.arrays import Array
+from codegen.errors import unknown_name
+from codegen.limits import MAX_LOOKUP_KNOTS
+from codegen.model import tables
+
+_KINDS = ("linear", "cubic")
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    knots: Array
+    coefficients: Array  # of (x - knot), highest power first, with a column per segment
+    is_periodic: bool
+    holds_ends: bool = True  # a derivative is zero outside the knots
+
+    def derivative(self) -> Curve:
+        powers = np.arange(len(self.coefficients))[:0:-1, None]
+        slopes = powers * self.coefficients[:-1] if len(powers) else 0 * self.coefficients
+        return replace(self, coefficients=slopes, holds_ends=False)
+
+    def __call__(self, x: Any) -> Any:
+        """At numbers, or at one SX or MX expression."""
+        is_symbolic = isinstance(x, ca.SX | ca.MX)
+        floor, choose = (ca.floor, ca.if_else) if is_symbolic else (np.floor, np.where)
+        first, last = float(self.knots[0]), float(self.knots[-1])
+        if self.is_periodic:
+            inside = x - (last - first) * floor((x - first) / (last - first))
+        else:
+            # Unlike min and max, this keeps a NaN, and the whole slope at the ends themselves.
+            inside = choose(x < first, first, choose(x > last, last, x))
+
+        columns = [self.knots, *self.coefficients]
+        if is_symbolic:
+            index = tables.segment(self.knots, inside)
+            knot, value, *lower = (tables.entry(column, index) for column in columns)
+        else:
+            index = np.searchsorted(self.knots[1:-1], inside, side="right")
+            knot, value, *lower = (column[index] for column in columns)
+        for coefficient in lower:
+            value = value * (inside - knot) + coefficient
+        return value if self.is_periodic or self.holds_ends else choose(inside == x, value, 0)
+
+
+def fit(knots: Any, values: Any, kind: str, periodic: bool) -> Curve:
+    if kind not in _KINDS:
+        raise ValueError(unknown_name("kind", kind, _KINDS))
+    x, y = _points(knots, values)
+    if periodic:
+        if abs(y[-1] - y[0]) > 1e-6 * np.abs(y).max():
+            raise ValueError(
+                f"a periodic table must end on the value that it starts with, but has {y[0]:g} and "
+                f"{y[-1]:g}. Add a last knot, one period after the first."
+            )
+        y[-1] = y[0]
+    if kind == "linear":
+        coefficients = np.array([np.diff(y) / np.diff(x), y[:-1]])
+    else:
+        from scipy.interpolate import CubicSpline  # slow to import
+
+        coefficients = CubicSpline(x, y, bc_type="periodic" if periodic else "not-a-knot").c
+    if not max(np.abs(coefficients).max(), np.abs(x).max()) <= tables.LARGEST:
+        raise ValueError(f"knots, values and slopes must stay below {tables.LARGEST:g}.")
+    return Curve(x, coefficients, bool(periodic))
+
+
+def _points(knots: Any, values: Any) -> tuple[Array, Array]:
+    x, y = _column(knots, "knots"), _column(values, "values")
+    if len(x) != len(y):
+        raise ValueError(f"there are {len(x)} knots but {len(y)} values.")
+    if not 2 <= len(x) <= MAX_LOOKUP_KNOTS:
+        raise ValueError(f"there are {len(x):,} knots; the limits are 2 to {MAX_LOOKUP_KNOTS:,}.")
+    if (is_out_of_order := np.diff(x) <= 0).any():
+        i = int(is_out_of_order.argmax())
+        raise ValueError(
+            f"knots must increase, but knots[{i}] is {x[i]:g} and knots[{i + 1}] is {x[i + 1]:g}. "
+            "Sort the table and drop repeated knots."
+        )
+    return x, y
+
+
+def _column(given: Any, what: str) -> Array:
+    items = given if isinstance(given, list | tuple) else [given]
+    if any(isinstance(item, ca.SX | ca.MX) for item in items):
+        raise ValueError(f"{what} must be real numbers, not symbols.")
+    array = arrays.finite(arrays.numbers(given, what), what)
+    if array.squeeze().ndim > 1:
+        raise ValueError(f"{what} must be one row of numbers, but have shape {array.shape}.")
+    return array.ravel()
