@@ -53,7 +53,8 @@ class Race:
             if solver in OURS and not _is_right(name, result.outcome)
         ]
         exceptions = f" (not {'; '.join(wrong)})" if wrong else ""
-        measure.verdict(f"Our solvers reach the optima{exceptions}", not wrong)
+        if set(self.solvers) & set(OURS):
+            measure.verdict(f"Our solvers reach the optima{exceptions}", not wrong)
 
     def _report_ratios(self, title: str) -> None:
         peers = [solver for solver in self.solvers if solver not in OURS]

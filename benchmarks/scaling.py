@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import tracemalloc
 from collections.abc import Mapping
 from functools import partial
@@ -19,6 +20,7 @@ _TIME_GROWTH, _MEMORY_GROWTH = 2, 1.1
 
 
 def main() -> None:
+    argparse.ArgumentParser("python -m benchmarks scaling", description=__doc__).parse_args()
     rows, time_growth, memory_growth = [], [], []
     for problem, name in _CASES:
         make = partial(
