@@ -1,5 +1,7 @@
 """Swing a pendulum up with too little torque to lift it directly. The angle is 0 upright."""
 
+import math
+
 import sympy as sp
 
 from codegen import Model, Parameter
@@ -18,4 +20,12 @@ model = Model(
     u_min=-5,
     u_max=5,
     x0=[sp.pi, 0],
+    options={
+        "dp": {
+            "grid": [(-math.pi, math.pi, 201), (-10, 10, 201)],
+            "actions": [21],
+            "discount": 0.99,
+            "periodic": [0],
+        }
+    },
 )

@@ -1,15 +1,134 @@
-"""MPPI: sampling-based control."""
+"""MPPI: sampling-based control, for models with no useful derivative."""
 
 from __future__ import annotations
 
-from codegen.description import Description
-from codegen.solvers.base import COMMON_OPTIONS, Solver
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from codegen import arrays
+from codegen.arrays import Array
+from codegen.solution import Solution, Status
+from codegen.solvers import options
+from codegen.solvers.base import Solver
+from codegen.solvers.compiled import COMMON_OPTIONS
+from codegen.solvers.options import Option
+
+# float32 counts exactly up to here.
+MAX_SAMPLES = 2**24
+MAX_THREADS = 1024
+# Updates in a call, unless the user chose: from the first guess, and from the last plan.
+_COLD_UPDATES, _WARM_UPDATES = 100, 1
+_MIXTURE_CORRELATION = 0.7
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class MPPISolution(Solution):
+    """A plan, with the figures of the update that made it."""
+
+    effective_samples: float  # (Σw)² / Σw², from 1 to `samples`
+    free_energy: float  # estimates -temperature log E[exp(-cost / temperature)] about the base
+    temperature: float
+
+
+def _correlation(value: Any, name: str) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 0.9999):
+        raise ValueError(f"{name} must be a number from 0 to 0.9999, not {value!r}.")
+    return float(value)
+
+
+def _magnitude(value: Any, name: str) -> float:
+    """A positive number, brought into the range that float32 computes with."""
+    return min(max(options.positive(value, name), 1e-30), 1e30)
 
 
 class MPPI(Solver):
-    name = "mppi"
-    option_table = COMMON_OPTIONS
+    """Improves a mean control sequence by the weighted mean of noisy rollouts about it."""
 
-    @classmethod
-    def programs(cls, description: Description) -> list[str]:
-        return []
+    name = "mppi"
+    option_table = COMMON_OPTIONS | {
+        "samples": Option(1024, options.whole(1, MAX_SAMPLES)),
+        "sigma": Option(None, options.unchecked),
+        "temperature": Option(None, _magnitude),
+        "iterations": Option(None, options.whole(1)),
+        "max_iterations": Option(None, options.whole(1)),
+        "base": Option(None, options.unchecked),
+        "correlation": Option(None, _correlation),
+        "constraint_weight": Option(None, _magnitude),
+        "seed": Option(0, options.whole(0, 2**64 - 1)),
+        "threads": Option(1, options.whole(1, MAX_THREADS)),
+    }
+    figures = ("effective_samples", "free_energy", "temperature")
+    solution_type = MPPISolution
+
+    @property
+    def sizes(self) -> list[int]:
+        return [self.horizon, self.options["samples"], self.options["threads"]]
+
+    def settings(self) -> dict[str, Any]:
+        chosen, controls = self.options, self.description.controls
+        # Sampling has no test of convergence, so there is no tolerance to meet.
+        unused = ("samples", "threads", "iterations", "tolerance")
+        settings = {name: value for name, value in super().settings().items() if name not in unused}
+        settings["seed"] = divmod(chosen["seed"], 2**32)[::-1]
+        limit = chosen["max_iterations"]
+        updates = chosen["iterations"] or limit or _COLD_UPDATES
+        settings["max_iterations"] = min(updates, limit or updates)
+        if not (chosen["iterations"] or limit):
+            settings["warm_iterations"] = _WARM_UPDATES
+        if chosen["sigma"] is None and chosen["base"] is None:
+            settings.setdefault("correlation", _MIXTURE_CORRELATION)
+        if chosen["sigma"] is not None:
+            settings |= _noise(chosen["sigma"], controls)
+        if chosen["base"] is not None:
+            base = arrays.rows(chosen["base"], (self.horizon,), len(controls), "base")
+            settings["base"] = arrays.finite(base, "base")
+        return settings
+
+    def _explain(
+        self, status: Status, fault: Sequence[float], iterations: int, violation: float
+    ) -> str:
+        cause = super()._explain(status, fault, iterations, violation)
+        if status is Status.CONSTRAINT_VIOLATED:
+            return (
+                f"{cause} Sampling only penalises a constraint, and never meets an equality "
+                "exactly. Raise iterations, constraint_weight or constraint_tolerance."
+            )
+        if status is Status.NOT_FINITE:
+            _, stage, _ = fault
+            plan = f" Along the plan, {cause.partition(': mppi: ')[2]}" if stage >= 0 else ""
+            return (
+                f"{self.description.name}: mppi: no sample has a finite cost.{plan} A large "
+                "finite penalty, in place of an infinite one, tells bad samples from worse."
+            )
+        return cause
+
+
+def _noise(sigma: Any, controls: list[str]) -> dict[str, Array]:
+    """Standard deviations, and for a covariance matrix the Cholesky factor of its correlations."""
+    nu = len(controls)
+    given = arrays.finite(arrays.numbers(sigma, "sigma"), "sigma")
+    is_covariance = given.shape == (nu, nu)
+    if not is_covariance and given.shape not in ((), (nu,), (nu, 1), (1, nu)):
+        raise ValueError(
+            f"sigma must be a standard deviation, {nu} of them, or a covariance matrix of shape "
+            f"{(nu, nu)}, but has shape {given.shape}."
+        )
+    spread = given.diagonal() if is_covariance else np.broadcast_to(given.ravel(), nu)
+    if spread.min() < 0:
+        raise ValueError(f"sigma is negative for '{controls[spread.argmin()]}': {spread.min()}.")
+    if not spread.any():
+        raise ValueError("sigma is 0 for every control, so all samples would be the same.")
+    if not is_covariance:
+        return {"sigma": spread}
+    deviations = np.sqrt(spread)
+    units = np.where(deviations > 0, deviations, 1)
+    correlations = given / np.outer(units, units) + np.diag(deviations == 0)
+    is_symmetric = np.abs(correlations - correlations.T).max() <= 1e-6
+    is_silent = not given[deviations == 0].any()
+    if not (is_symmetric and is_silent and np.linalg.eigvalsh(correlations)[0] > 1e-12):
+        raise ValueError("sigma, as a covariance matrix, must be symmetric and positive definite.")
+    return {"sigma": deviations, "coupling": np.linalg.cholesky(correlations)}

@@ -1,0 +1,54 @@
+"""MPPI, with one sample at a time and the desktop's noise."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from codegen.derive.code import ModelCode, Table
+from codegen.derive.recipes import RECIPES
+from codegen.embedded.parts import Core, Request
+from codegen.embedded.solvers import distinct_rows, reference
+from codegen.emit.literals import literal
+from codegen.library import Library
+from codegen.model.problem import Problem
+
+_NUMBERS = ("temperature", "correlation", "constraint_weight", "constraint_tolerance")
+# The float64 reference has to judge constraints as the export does.
+_FLOAT32_CONSTRAINT_TOLERANCE = 1e-4
+
+
+def core(library: Library, problem: Problem, request: Request) -> Core:
+    asked = reference(library, "mppi", request)().options
+    # Every call has the same work, also the first.
+    updates = min(filter(None, (asked["iterations"], asked["max_iterations"])), default=1)
+    fixed = {"iterations": updates, "max_iterations": updates}
+    if request.precision == "float32" and not asked["constraint_tolerance"]:
+        fixed["constraint_tolerance"] = _FLOAT32_CONSTRAINT_TOLERANCE
+    make = reference(library, "mppi", request, **fixed)
+    solver = make()
+    settings = solver.settings()
+
+    setup = ["s->options.seed = (Key){{{{{}u, {}u}}}}".format(*settings["seed"])]
+    for name in _NUMBERS:
+        if name in settings:
+            setup.append(f"s->options.{name} = {literal(settings[name], request.precision)}")
+    tables = []
+    for name, comment in {"sigma": "By control.", "coupling": "Row by row."}.items():
+        if name in settings:
+            tables.append(
+                Table(f"exported_{name}", comment, np.ravel(settings[name]).tolist(), True)
+            )
+            setup.append(f"store_{name}(s, exported_{name})")
+    if "base" in settings:
+        rows = distinct_rows(settings["base"])
+        tables.append(Table("exported_base", "By stage.", rows.ravel().tolist(), True))
+        setup.append(f"store_base(s, (StageTable){{exported_base, {len(rows)}}})")
+
+    sizes = {"HORIZON": solver.horizon, "SAMPLES": solver.options["samples"]}
+    return Core(
+        title=f"MPPI with {sizes['SAMPLES']} samples",
+        reference=make,
+        code=RECIPES["mppi"](problem, request.precision) | ModelCode(sizes, tables),
+        includes=["embedded/mppi.h"],
+        setup=setup,
+    )

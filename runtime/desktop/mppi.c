@@ -1,0 +1,62 @@
+// MPPI for Python, on threads.
+#include "desktop/memory.h"
+#include "desktop/threads.h"
+#include "mppi/state.h"
+
+typedef struct {
+  void (*task)(Solver *s, Integrator *work, int item);
+  Solver *solver;
+} Job;
+
+static void do_item(void *context, int worker, int64_t item) {
+  const Job *job = context;
+  job->task(job->solver, &job->solver->integrators[worker], (int)item);
+}
+
+#define FOR_EACH_ITEM(task, s, count) parallel_for((s)->threads, count, do_item, &(Job){task, s})
+#include "mppi/solver.h"
+
+// sizes = (horizon, samples, threads)
+static void lay_out(Solver *s, Arena *arena, const int64_t *sizes) {
+  s->samples = (int)sizes[1], s->threads = (int)sizes[2];
+  s->stage = take(arena, (size_t)sizes[0] + 1, sizeof(Stage));
+  s->block = take(arena, (size_t)BLOCKS_OF(s->samples), sizeof(Block));
+  s->integrators = take(arena, (size_t)s->threads, sizeof(Integrator));
+}
+
+static bool set(Solver *s, const char *name, const double *values) {
+  Options *options = &s->options;
+  if (is_named(name, "temperature")) options->temperature = (real)*values;
+  else if (is_named(name, "threads")) s->threads = (int)*values;
+  else if (is_named(name, "warm_iterations")) s->warm_iterations = (int)*values;
+  else if (is_named(name, "correlation")) options->correlation = (real)*values;
+  else if (is_named(name, "constraint_weight")) options->constraint_weight = (real)*values;
+  else if (is_named(name, "constraint_tolerance")) options->constraint_tolerance = (real)*values;
+  else if (is_named(name, "seed"))
+    options->seed = (Key){{(uint32_t)values[0], (uint32_t)values[1]}};
+  else if (is_named(name, "sigma")) {
+    options->has_sigma = true;
+    read_reals(options->sigma, values, NU);
+  } else if (is_named(name, "coupling")) {
+    options->is_coupled = true;
+    for (int a = 0; a < NU; a++) values = read_reals(options->coupling[a], values, NU);
+  } else if (is_named(name, "base")) {
+    options->has_base = true;
+    for (int k = 0; k < s->plan.horizon; k++) values = read_reals(s->stage[k].base, values, NU);
+  } else return false;
+  return true;
+}
+
+static bool get(Solver *s, const char *name, double *values) {
+  (void)s, (void)name, (void)values;
+  return false;
+}
+
+static void report(double *figures, const Solver *s) {
+  figures[0] = (double)s->weights.effective_samples;
+  figures[1] = (double)s->weights.free_energy;
+  figures[2] = (double)s->weights.temperature;
+}
+
+#define WARM_ITERATIONS(s, usual) ((s)->warm_iterations ? (s)->warm_iterations : (usual))
+#include "desktop/driver.h"

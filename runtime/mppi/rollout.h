@@ -1,0 +1,135 @@
+// The costs of the samples, one per lane, and of the mean.
+#ifndef CODEGEN_MPPI_ROLLOUT_H
+#define CODEGEN_MPPI_ROLLOUT_H
+
+#include "mppi/noise.h"
+
+// A step is one long chain of dependent operations. Blocks that take turns fill its waits.
+#ifndef INTERLEAVED
+#define INTERLEAVED (LANES > 1 ? 4 : 1)
+#endif
+
+// A block of samples on its way.
+typedef struct {
+  vreal z[NZ];
+  vreal cost, soft_cost, breach;  // the last is the sum over the hard constraints
+} Path;
+
+INLINE void start_path(Path *path, const Plan *plan) {
+  for (int i = 0; i < NX; i++) path->z[i] = splat(plan->knot[0].z[i]);
+  path->cost = path->soft_cost = path->breach = splat(0);
+}
+
+#if NG > 0
+// Of `count` constraints from row `first` on.
+INLINE void add_breaches(Path *path, const vreal *g, const vreal *price, int first, int count) {
+  UNROLL for (int i = 0; i < count; i++) {
+    const vreal excess = breach(g[i], first + i);
+    const vmask is_soft = price[i] <= LARGEST;
+    path->soft_cost += choose(is_soft, price[i] * excess, splat(0));
+    path->breach += choose(is_soft, splat(0), excess);
+  }
+}
+#endif
+
+INLINE void take_step(Path *path, const vreal p[P_SIZE], Integrator *work, bool is_hot) {
+  vreal f[NX], l;
+#if NG > 0
+  vreal g[NG], price[NG];
+  model_constraints(g, price, path->z, p);
+  add_breaches(path, g, price, 0, NG_STAGE);
+#endif
+  if (is_hot) advance(f, &l, path->z, p, work);
+  else advance_once(f, &l, path->z, p, work);
+  UNROLL for (int i = 0; i < NX; i++) path->z[i] = f[i];
+  path->cost += l;
+}
+
+// Returns the cost with its penalties, which is infinite if anything is not finite.
+OUTLINE vreal end_path(Path *path, const vreal p[P_SIZE], real constraint_weight) {
+  vreal l;
+#if NG > 0
+  vreal g[NG], price[NG];
+  model_terminal_constraints(g, price, path->z, p);
+  add_breaches(path, g, price, NG_CONTROL, NG - NG_CONTROL);
+#endif
+  model_terminal_cost(&l, path->z, p);
+  path->cost += l;
+  vreal total = path->cost + path->soft_cost + constraint_weight * path->breach;
+  // A cost made of comparisons stays finite when the state does not.
+  for (int i = 0; i < NX; i++) total += 0 * path->z[i];
+  return choose(vfabs(total) <= LARGEST, total, splat(INFINITE));
+}
+
+INLINE int batches(const Solver *s) {
+  return (BLOCKS_OF(s->samples) + INTERLEAVED - 1) / INTERLEAVED;
+}
+
+// Set the costs and density ratios of one batch, which is INTERLEAVED blocks.
+OUTLINE void roll_out_batch(Solver *s, Integrator *work, int batch) {
+  const Plan *plan = &s->plan;
+  const int first = batch * INTERLEAVED, left = BLOCKS_OF(s->samples) - first;
+  const int blocks = left < INTERLEAVED ? left : INTERLEAVED;
+  Path path[INTERLEAVED];
+  vreal p[P_SIZE], drawn[INTERLEAVED][NU][DRAW_SIZE], e[INTERLEAVED][NU], log_ratio[INTERLEAVED];
+  load_shared(p, plan);
+  memset(e, 0, sizeof e);
+  memset(log_ratio, 0, sizeof log_ratio);
+  for (int b = 0; b < blocks; b++) start_path(&path[b], plan);
+
+  for (int k = 0; k < plan->horizon; k++) {
+    const Knot *knot = &plan->knot[k];
+    const real *offset = s->stage[k].offset;
+    load_stage(p, plan, k);
+    for (int b = 0; b < blocks && k % DRAW_SIZE == 0; b++)
+      for (int a = 0; a < NU; a++)
+        draw_normals(drawn[b][a], s->key, (first + b) * LANES, draw_number(k, a));
+
+    for (int b = 0; b < blocks; b++) {
+      const vreal sizes = sizes_at(s, (first + b) * LANES, k);
+      vreal normal[NU], noise[NU];
+      UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[b][a][k % DRAW_SIZE] * sizes;
+      colour(noise, e[b], normal, s, k);
+      UNROLL for (int a = 0; a < NU; a++)
+        path[b].z[NX + a] =
+            vclamp(knot->z[NX + a] + noise[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
+      // |n + offset|^2 / 2 - |n|^2 / 2
+      for (int a = 0; a < NU && s->options.has_base; a++)
+        log_ratio[b] += offset[a] * (normal[a] + offset[a] / 2);
+      take_step(&path[b], p, work, LANES > 1);
+    }
+  }
+
+  load_stage(p, plan, plan->horizon);
+  for (int b = 0; b < blocks; b++) {
+    const vreal cost = end_path(&path[b], p, s->options.constraint_weight);
+    const vmask is_sample = lane_numbers() < (real)(s->samples - (first + b) * LANES);
+    s->block[first + b].cost = choose(is_sample, cost, splat(INFINITE));
+    s->block[first + b].log_ratio = log_ratio[b];
+  }
+}
+
+// Complete the plan from its controls, and return its cost as a sample's would be.
+OUTLINE real roll_out_mean(Solver *s) {
+  Plan *plan = &s->plan;
+  Path path;
+  vreal p[P_SIZE];
+  bool finite = true;
+  load_shared(p, plan);
+  start_path(&path, plan);
+  for (int k = 0; k < plan->horizon; k++) {
+    Knot *knot = &plan->knot[k];
+    load_stage(p, plan, k);
+    for (int a = 0; a < NU; a++) path.z[NX + a] = splat(knot->z[NX + a]);
+    take_step(&path, p, &plan->integrator, false);
+    for (int i = 0; i < NX; i++) knot[1].z[i] = LANE(path.z[i], 0);
+    finite &= all_finite(knot->z, NZ);
+  }
+  load_stage(p, plan, plan->horizon);
+  vreal total = end_path(&path, p, s->options.constraint_weight);
+  plan->cost = LANE(path.cost, 0), plan->violation = 0;
+  settle_constraints(plan);
+  return finite ? LANE(total, 0) : INFINITE;
+}
+
+#endif

@@ -1,0 +1,69 @@
+// What MPPI keeps: a few numbers for each stage and each sample, and never a sampled sequence.
+#ifndef CODEGEN_MPPI_STATE_H
+#define CODEGEN_MPPI_STATE_H
+
+#include "constraints.h"
+#include "mppi/random.h"
+
+// A block is LANES samples, one per lane. An export fixes SAMPLES; the desktop lays the array out.
+#define BLOCKS_OF(samples) (((samples) + LANES - 1) / LANES)
+
+typedef struct {
+  real temperature;  // 0 adapts it to the costs
+  real correlation;  // of the noise at one stage and the next
+  real constraint_weight, constraint_tolerance;
+  real sigma[NU];         // standard deviations, if has_sigma; otherwise they follow the bounds
+  real coupling[NU][NU];  // the Cholesky factor of the controls' correlations, if is_coupled
+  bool has_sigma, is_coupled, has_base;
+  Key seed;
+} Options;
+
+typedef struct {
+  real sigma[NU];
+  real base[NU];
+  real offset[NU];  // of the mean from the base, as standard normals
+  real normal[NU];  // the weighted mean of the samples' standard normals
+  real origin[NU];  // the mean that the samples were drawn about
+} Stage;
+
+typedef struct {
+  vreal cost;       // S, with the constraints' penalties; infinite for a sample that failed
+  vreal log_ratio;  // of the sample's density about the mean to that about the base
+  vreal weight;
+} Block;
+
+// Samples come in KINDS, which differ in the size of their noise in each third of the horizon.
+#define KINDS 16
+
+typedef struct {
+  real ratio;  // of each size to the next larger
+  real size[3][KINDS];
+} Mixture;
+
+// What the weights of one update came to.
+typedef struct {
+  real temperature, total, effective_samples, free_energy;
+  real best_cost, worst_cost;  // among the samples that have any weight
+  int best;                    // the first of those with the most
+} Weights;
+
+typedef struct {
+  Plan plan;
+  Options options;
+  int samples;
+  uint64_t updates;  // since the restart
+  Key key;           // of the update under way
+  Mixture mixture;
+  Weights weights;
+  PER_KNOT(Stage, stage);
+#ifdef SAMPLES
+  Block block[BLOCKS_OF(SAMPLES)];
+#else
+  Block *block;
+  int threads;
+  int warm_iterations;      // of a `control` that has a plan to start from; 0 is as many as ever
+  Integrator *integrators;  // one for each thread
+#endif
+} Solver;
+
+#endif
