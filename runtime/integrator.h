@@ -1,44 +1,40 @@
-// Runge-Kutta steps in loops, for models whose whole step would be too much straight-line code.
-// Slopes come multiplied by the length of a substep, with the running cost as one more row.
+// Runge-Kutta steps in loops, for implicit methods, and for models whose whole step would be too
+// much straight-line code. Slopes come multiplied by the length of a substep, with the running cost
+// as one more row.
+//
+// A method is a table of coefficients. Each kind of method has a file in integrators/, with an
+// `Integrator` that holds the `Slopes at`, and a `find_slopes` that fills them for one substep.
 #ifndef CODEGEN_INTEGRATOR_H
 #define CODEGEN_INTEGRATOR_H
 
 #define NY (NX + HAS_RUNNING_COST)
 
-// The points (x, u) at which one substep takes its slopes.
+// One substep's slopes, and the points (x, u) at which it takes them.
 typedef struct {
   vreal point[RK_STAGES][NZ], slope[RK_STAGES][NY];
-} Integrator;
+} Slopes;
 
 // How far into the model's stage a slope is taken.
 INLINE vreal stage_fraction(int substep, int i) {
   return splat(((real)substep + rk_node[i]) / (real)SUBSTEPS);
 }
 
-// An explicit method looks ahead along the slope before. Tangents follow the same rule.
-INLINE void look_ahead(Integrator *rk, int i, const vreal z[NZ]) {
-  for (int j = 0; j < NX; j++) rk->point[i][j] = i ? z[j] + rk_node[i] * rk->slope[i - 1][j] : z[j];
-  for (int j = NX; j < NZ; j++) rk->point[i][j] = z[j];
-}
+#if IMPLICIT_INTEGRATOR
+#include "integrators/implicit.h"
+#else
+#include "integrators/explicit.h"
+#endif
 
 // Move the state in z to the end of the substep, and return the running cost on the way.
-INLINE vreal add_slopes(vreal z[NZ], const Integrator *rk) {
+INLINE vreal add_slopes(vreal z[NZ], const Slopes *at) {
   vreal cost = splat(0);
   for (int j = 0; j < NY; j++) {
-    vreal sum = rk_weight[0] * rk->slope[0][j];
-    UNROLL for (int i = 1; i < RK_STAGES; i++) sum += rk_weight[i] * rk->slope[i][j];
+    vreal sum = rk_weight[0] * at->slope[0][j];
+    UNROLL for (int i = 1; i < RK_STAGES; i++) sum += rk_weight[i] * at->slope[i][j];
     if (j < NX) z[j] += sum;
     else cost = sum;
   }
   return cost;
-}
-
-OUTLINE void find_slopes(Integrator *rk, const vreal z[NZ], const vreal p[P_SIZE], int substep) {
-  for (int i = 0; i < RK_STAGES; i++) {
-    const vreal fraction = stage_fraction(substep, i);
-    look_ahead(rk, i, z);
-    model_slope(rk->slope[i], rk->point[i], p, &fraction);
-  }
 }
 
 // Set the next state and return the running cost.
@@ -47,7 +43,7 @@ OUTLINE vreal integrate(vreal f[NX], const vreal z[NZ], const vreal p[P_SIZE], I
   memcpy(moving, z, sizeof moving);
   for (int substep = 0; substep < SUBSTEPS; substep++) {
     find_slopes(rk, moving, p, substep);
-    cost += add_slopes(moving, rk);
+    cost += add_slopes(moving, &rk->at);
   }
   memcpy(f, moving, NX * sizeof(vreal));
   return cost;

@@ -8,35 +8,33 @@
 
 #include "dynamics.h"
 
+// Each kind of method brings
+//   linearise_substep  which finds the slopes, and all that the next two need;
+//   find_tangents      of the points and slopes, from that of the substep's start;
+//   carry_costate      which completes adjoints that hold each slope's direct effect, and moves the
+//                      costate to the substep's start.
+#if IMPLICIT_INTEGRATOR
+#include "integrators/implicit_derivatives.h"
+#else
+#include "integrators/explicit_derivatives.h"
+#endif
+
 // Hessians need every direction by itself. A Jacobian can take the columns of one colour together.
 #define KEEPS_POINT_TANGENTS (HAS_RUNNING_COST || HAS_CURVATURE)
 
 typedef struct {
-  Integrator rk;
-  vreal J[RK_STAGES][SOME(NJ)];
+  Linearisation about;
   vreal tangent[KEEPS_POINT_TANGENTS ? NZ : COLOURS][NZ];
-  Integrator rk_tangent[KEEPS_POINT_TANGENTS ? NZ : 1];
+  Slopes rk_tangent[KEEPS_POINT_TANGENTS ? NZ : 1];
 #if HAS_CURVATURE
   vreal start[SUBSTEPS][NZ], adjoint[SUBSTEPS][RK_STAGES][NY];
 #endif
 } Sensitivities;
 
-OUTLINE void linearise_substep(Sensitivities *s, const vreal z[NZ], const vreal p[P_SIZE],
-                               int substep) {
-  for (int i = 0; i < RK_STAGES; i++) {
-    const vreal fraction = stage_fraction(substep, i);
-    look_ahead(&s->rk, i, z);
-    model_slope_jacobian(s->rk.slope[i], s->J[i], s->rk.point[i], p, &fraction);
-  }
-}
-
 // Carry one tangent over the linearised substep, and return the running cost's.
 OUTLINE vreal carry_tangent(Sensitivities *s, int direction) {
-  Integrator *d = &s->rk_tangent[KEEPS_POINT_TANGENTS ? direction : 0];
-  for (int i = 0; i < RK_STAGES; i++) {
-    look_ahead(d, i, s->tangent[direction]);
-    slope_jacobian_times(d->slope[i], s->J[i], d->point[i], 0);
-  }
+  Slopes *d = &s->rk_tangent[KEEPS_POINT_TANGENTS ? direction : 0];
+  find_tangents(d, &s->about, s->tangent[direction]);
   return add_slopes(s->tangent[direction], d);
 }
 
@@ -70,7 +68,7 @@ OUTLINE void chain_first_order(vreal *lz, vreal *F, vreal *H, const vreal z[NZ],
   for (int j = 0; j < NZ; j++) s->tangent[colour[j]][j] = splat(1);
 
   for (int substep = 0; substep < SUBSTEPS; substep++) {
-    linearise_substep(s, moving, p, substep);
+    linearise_substep(&s->about, moving, p, substep);
     for (int c = 0; c < COLOURS; c++) {
       const vreal cost = carry_tangent(s, c);
       if (HAS_RUNNING_COST) lz[c] += cost;
@@ -79,60 +77,49 @@ OUTLINE void chain_first_order(vreal *lz, vreal *F, vreal *H, const vreal z[NZ],
     for (int i = 0; i < RK_STAGES; i++) {
       const vreal fraction = stage_fraction(substep, i);
       vreal hessian[SOME(NH_RUNNING)];
-      model_running_hessian(hessian, s->rk.point[i], p, &fraction);
+      model_running_hessian(hessian, s->about.rk.at.point[i], p, &fraction);
       for (int e = 0; e < NH_RUNNING; e++) hessian[e] *= rk_weight[i];
       add_projected(H, s, i, hessian, running_row, running_column, NH_RUNNING);
     }
 #else
     (void)H;
 #endif
-    add_slopes(moving, &s->rk);
+    add_slopes(moving, &s->about.rk.at);
   }
   for (int e = 0; e < NF; e++) F[e] = s->tangent[colour[jacobian_column[e]]][jacobian_row[e]];
 }
 
 #if HAS_CURVATURE
-// Find each slope's adjoint, and move the costate to the start of the linearised substep.
-OUTLINE void carry_costate(vreal adjoint[RK_STAGES][NY], vreal costate[NX], Sensitivities *s) {
-  vreal end[NX], at_point[NZ];
-  memcpy(end, costate, sizeof end);
-  for (int i = RK_STAGES - 1; i >= 0; i--) {
-    for (int j = 0; j < NX; j++) {
-      adjoint[i][j] = rk_weight[i] * end[j];
-      if (i + 1 < RK_STAGES) adjoint[i][j] += rk_node[i + 1] * at_point[j];
-    }
-    if (HAS_RUNNING_COST) adjoint[i][NY - 1] = splat(rk_weight[i]);
-    slope_jacobian_transposed_times(at_point, s->J[i], adjoint[i], 0);
-    for (int j = 0; j < NX; j++) costate[j] += at_point[j];
-  }
-}
-
 // Add the dynamics' curvature to C.
 OUTLINE void chain_second_order(vreal *C, const vreal z[NZ], const vreal p[P_SIZE],
                                 const vreal final_costate[NX], Sensitivities *s) {
   memcpy(s->start[0], z, sizeof s->start[0]);
   for (int substep = 1; substep < SUBSTEPS; substep++) {
     memcpy(s->start[substep], s->start[substep - 1], sizeof s->start[0]);
-    find_slopes(&s->rk, s->start[substep], p, substep - 1);
-    add_slopes(s->start[substep], &s->rk);
+    find_slopes(&s->about.rk, s->start[substep], p, substep - 1);
+    add_slopes(s->start[substep], &s->about.rk.at);
   }
 
   vreal costate[NX];
   memcpy(costate, final_costate, sizeof costate);
   for (int substep = SUBSTEPS - 1; substep >= 0; substep--) {
-    linearise_substep(s, s->start[substep], p, substep);
-    carry_costate(s->adjoint[substep], costate, s);
+    linearise_substep(&s->about, s->start[substep], p, substep);
+    for (int i = 0; i < RK_STAGES; i++) {
+      for (int j = 0; j < NX; j++) s->adjoint[substep][i][j] = rk_weight[i] * costate[j];
+      if (HAS_RUNNING_COST) s->adjoint[substep][i][NY - 1] = splat(rk_weight[i]);
+    }
+    carry_costate(s->adjoint[substep], costate, &s->about);
   }
 
   memset(s->tangent, 0, sizeof s->tangent);
   for (int j = 0; j < NZ; j++) s->tangent[j][j] = splat(1);
   for (int substep = 0; substep < SUBSTEPS; substep++) {
-    if (substep > 0) linearise_substep(s, s->start[substep], p, substep);
+    if (substep > 0) linearise_substep(&s->about, s->start[substep], p, substep);
     for (int j = 0; j < NZ; j++) carry_tangent(s, j);
     for (int i = 0; i < RK_STAGES; i++) {
       const vreal fraction = stage_fraction(substep, i);
       vreal hessian[SOME(NH_SLOPE)];
-      model_slope_hessian(hessian, s->rk.point[i], p, &fraction, s->adjoint[substep][i]);
+      model_slope_hessian(hessian, s->about.rk.at.point[i], p, &fraction, s->adjoint[substep][i]);
       add_projected(C, s, i, hessian, slope_row, slope_column, NH_SLOPE);
     }
   }

@@ -1,16 +1,70 @@
-"""Derivatives of the ode alone, which runtime/sensitivities.h chains through the integrator."""
+"""The ode alone and its derivatives, for runtime/integrator.h and sensitivities.h to loop over."""
 
 from __future__ import annotations
 
 import casadi as ca
 import numpy as np
 
-from codegen.derive.calculus import lower_hessian
+from codegen.arrays import Array
+from codegen.derive.calculus import differentiable, lower_hessian
 from codegen.derive.code import Entry, ModelCode, Routine, Table
 from codegen.derive.slopes import Slope
 from codegen.derive.sparse import Packed, pack, pattern_tables, stored
 from codegen.model.integrators import TABLEAUS
 from codegen.model.problem import Problem
+
+
+def step(problem: Problem, precision: str) -> ModelCode:
+    tableau, slope = TABLEAUS[str(problem.integrator)], Slope(problem)
+    at = {"z": problem.z, "p": problem.p}
+    cost = {"l": problem.at_time(problem.stage_cost)}
+    code = ModelCode(
+        sizes={
+            "LOOPED_INTEGRATOR": 1,
+            "IMPLICIT_INTEGRATOR": tableau.is_implicit,
+            "RK_STAGES": len(tableau.nodes),
+            "SUBSTEPS": problem.substeps,
+        },
+        tables=[
+            Table("rk_node", "How far into a substep each slope is taken.", [*tableau.nodes], True),
+            Table("rk_weight", "The share of each slope in the substep.", [*tableau.weights], True),
+        ],
+        routines=[
+            Routine("model_stage_cost", "A stage's cost, but for the running cost.", cost, at),
+            Routine(
+                "model_slope",
+                "The rates of the states and the running cost, times the length of a substep.",
+                {"slope": slope.value},
+                slope.inputs,
+            ),
+        ],
+    )
+    if tableau.matrix is None:
+        return code
+    return code | _newton(differentiable(problem, precision), tableau.matrix)
+
+
+def _newton(problem: Problem, matrix: Array) -> ModelCode:
+    """An implicit method needs the slope's Jacobian even where no solver does."""
+    slope = Slope(problem)
+    J = pack(slope.jacobian)
+    entries = [entry for entry in J.entries if entry.row < problem.x.numel()]
+    inverse = np.linalg.inv(matrix).ravel().tolist()
+    slots = [-1 if entry.slot is None else entry.slot for entry in entries]
+    tables = [
+        Table("rk_inverse", "The inverse of the method's matrix, by rows.", inverse, True),
+        Table("newton_row", "The state of each entry of J.", [e.row for e in entries]),
+        Table("newton_column", "Its column.", [e.column for e in entries]),
+        Table("newton_slot", "Its place in the packed values, or -1.", slots),
+        Table("newton_factor", "Its constant factor.", [e.factor for e in entries], True),
+    ]
+    return ModelCode({"NEWTON_ENTRIES": len(entries)}, tables) | _jacobian_code(slope, J)
+
+
+def _jacobian_code(slope: Slope, J: Packed) -> ModelCode:
+    outputs, comment = {"slope": slope.value, "J": J.values}, "The slope and its packed Jacobian J."
+    routine = Routine("model_slope_jacobian", comment, outputs, slope.inputs)
+    return ModelCode({"NJ": J.values.numel()}, routines=[routine])
 
 
 def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
@@ -21,18 +75,10 @@ def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
     colour = list(range(nz)) if problem.description.has_running_cost else _colours(pattern)
 
     code = ModelCode(
-        sizes={"NJ": J.values.numel(), "COLOURS": max(colour) + 1},
+        sizes={"COLOURS": max(colour) + 1},
         tables=[
             *pattern_tables("jacobian", "F", pattern),
             Table("colour", "Columns of F with one colour share no row, and so a tangent.", colour),
-        ],
-        routines=[
-            Routine(
-                "model_slope_jacobian",
-                "The slope and its packed Jacobian J.",
-                {"slope": slope.value, "J": J.values},
-                slope.inputs,
-            )
         ],
         products=[
             J.times("slope_jacobian_times", "out = J in", "vreal", "vreal"),
@@ -41,6 +87,8 @@ def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
             ),
         ],
     )
+    if not TABLEAUS[str(problem.integrator)].is_implicit:
+        code |= _jacobian_code(slope, J)
     if problem.description.has_running_cost:
         hessian = lower_hessian(slope.value[nx], problem.z)
         code |= _hessian_code("running", "the running cost's slope", hessian, slope.inputs)
@@ -65,12 +113,13 @@ def _hessian_code(name: str, what: str, hessian: ca.SX, inputs: dict[str, ca.SX]
 
 
 def _step_pattern(problem: Problem, slope: ca.Sparsity) -> ca.Sparsity:
-    """Each evaluation of the slope carries a dependence one link further."""
+    """An explicit slope carries a dependence one link further, an implicit one all the way."""
     nx, nz = slope.shape
     links = np.eye(nz)
     links[:nx] += ca.DM(slope, 1).full()
     reach = np.eye(nz)
-    for _ in range(len(TABLEAUS[str(problem.integrator)].nodes) * problem.substeps):
+    tableau = TABLEAUS[str(problem.integrator)]
+    for _ in range(nx if tableau.is_implicit else len(tableau.nodes) * problem.substeps):
         reach, before = np.sign(links @ reach), reach
         if (reach == before).all():
             break

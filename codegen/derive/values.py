@@ -7,9 +7,9 @@ import math
 import casadi as ca
 import numpy as np
 
+from codegen.derive import looped
 from codegen.derive.calculus import jacobian
 from codegen.derive.code import ModelCode, Routine, Table
-from codegen.derive.slopes import Slope
 from codegen.model.graph import column
 from codegen.model.integrators import TABLEAUS, explicit_step
 from codegen.model.problem import Constraint, Problem
@@ -23,7 +23,9 @@ def is_looped(problem: Problem) -> bool:
     """Whether runtime/integrator.h takes the steps, and not code generated for a whole step."""
     if problem.integrator is None:
         return False
-    evaluations = len(TABLEAUS[problem.integrator].nodes) * problem.substeps
+    if (tableau := TABLEAUS[problem.integrator]).is_implicit:
+        return True
+    evaluations = len(tableau.nodes) * problem.substeps
     if evaluations == 1 and not problem.mass:
         return False
     rates = ca.vertcat(problem.dynamics, problem.running_cost)
@@ -82,7 +84,7 @@ def values(problem: Problem, precision: str) -> ModelCode:
             Routine("model_bounds", "The bounds of a stage's controls.", bounds, {"p": problem.p}),
         ],
     )
-    step = _looped_step(problem) if is_looped(problem) else _whole_step(problem)
+    step = looped.step(problem, precision) if is_looped(problem) else _whole_step(problem)
     return code | step | _constraints(problem) | _free_parameters(problem)
 
 
@@ -93,32 +95,6 @@ def _whole_step(problem: Problem) -> ModelCode:
     comment = "The next state and the cost of one stage."
     step = Routine("model_step", comment, outputs, {"z": problem.z, "p": problem.p})
     return ModelCode({"LOOPED_INTEGRATOR": 0}, routines=[step])
-
-
-def _looped_step(problem: Problem) -> ModelCode:
-    tableau, slope = TABLEAUS[str(problem.integrator)], Slope(problem)
-    at = {"z": problem.z, "p": problem.p}
-    cost = {"l": problem.at_time(problem.stage_cost)}
-    return ModelCode(
-        sizes={
-            "LOOPED_INTEGRATOR": 1,
-            "RK_STAGES": len(tableau.nodes),
-            "SUBSTEPS": problem.substeps,
-        },
-        tables=[
-            Table("rk_node", "How far into a substep each slope is taken.", [*tableau.nodes], True),
-            Table("rk_weight", "The share of each slope in the substep.", [*tableau.weights], True),
-        ],
-        routines=[
-            Routine("model_stage_cost", "A stage's cost, but for the running cost.", cost, at),
-            Routine(
-                "model_slope",
-                "The rates of the states and the running cost, times the length of a substep.",
-                {"slope": slope.value},
-                slope.inputs,
-            ),
-        ],
-    )
 
 
 def _constraints(problem: Problem) -> ModelCode:

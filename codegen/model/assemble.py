@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 def assemble(model: Model) -> Problem:
     horizon = _count(model.horizon, "horizon", limits.MAX_HORIZON)
     scope = _Scope(model, horizon)
-    integrator, substeps = _integration(model)
+    integrator, substeps = _integration(model, scope.x.numel())
     if model.mass_matrix is None:
         mass, dynamics = None, scope.dynamics(model)
     else:
@@ -65,6 +65,10 @@ def assemble(model: Model) -> Problem:
     everything = graph.column([*functions.values(), u_min, u_max, *prices])
     _check_size(everything)
 
+    singular = {name: _singular(name, value) for name, value in functions.items()}
+    if integrator and TABLEAUS[integrator].is_implicit:
+        singular["dynamics"].append("whether the implicit step needs more substeps")
+
     stage = ca.SX.sym("k")
     problem = Problem(
         description=Description(
@@ -80,7 +84,7 @@ def assemble(model: Model) -> Problem:
             has_dt=model.dt is not None,
             has_running_cost=not running_cost.is_zero(),
             options=_options(_given(model.options, {})),
-            singular={name: _singular(name, value) for name, value in functions.items()},
+            singular=singular,
         ),
         x=scope.x,
         u=scope.u,
@@ -240,7 +244,7 @@ def _count(value: Any, what: str, limit: int) -> int:
     return int(value)
 
 
-def _integration(model: Model) -> tuple[str | None, int]:
+def _integration(model: Model, nx: int) -> tuple[str | None, int]:
     if (model.ode is None) == (model.next_state is None):
         raise ModelError("give exactly one of next_state (discrete) and ode (continuous).")
     if model.ode is None:
@@ -253,6 +257,11 @@ def _integration(model: Model) -> tuple[str | None, int]:
     integrator = str(_given(model.integrator, "rk4"))
     if integrator not in TABLEAUS:
         raise ModelError(unknown_name("integrator", integrator, TABLEAUS))
+    if TABLEAUS[integrator].is_implicit and nx > limits.MAX_IMPLICIT_STATES:
+        raise ModelError(
+            f"there are {nx} states; the limit for {integrator} is {limits.MAX_IMPLICIT_STATES}. "
+            "Use rk4 with more substeps."
+        )
     return integrator, _count(_given(model.substeps, 1), "substeps", limits.MAX_SUBSTEPS)
 
 

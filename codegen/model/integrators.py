@@ -9,22 +9,41 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from codegen.arrays import Array
 from codegen.errors import ModelError
 from codegen.model.problem import Problem
 
 
 @dataclass(frozen=True)
 class Tableau:
-    """An explicit method whose stage i looks `nodes[i]` of a step along the slope before it."""
+    """Stage i takes its slope `nodes[i]` of the way through the step.
+
+    An explicit method gets there along the slope before it, and an implicit one along the
+    combination of all slopes in row i of `matrix`.
+    """
 
     nodes: tuple[float, ...]
     weights: tuple[float, ...]
+    matrix: Array | None = None
+
+    @property
+    def is_implicit(self) -> bool:
+        return self.matrix is not None
+
+
+def _collocation(*nodes: float) -> Tableau:
+    """The method that integrates the polynomial through the slopes at `nodes`."""
+    powers = np.arange(len(nodes))
+    integrals = np.array([*nodes, 1])[:, None] ** (powers + 1) / (powers + 1)
+    rows = np.linalg.solve(np.vander(nodes, increasing=True).T, integrals.T).T
+    return Tableau(nodes, tuple(rows[-1].tolist()), rows[:-1])
 
 
 TABLEAUS = {
     "euler": Tableau((0,), (1,)),
     "midpoint": Tableau((0, 1 / 2), (0, 1)),
     "rk4": Tableau((0, 1 / 2, 1 / 2, 1), (1 / 6, 1 / 3, 1 / 3, 1 / 6)),
+    "radau": _collocation((4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1),
 }
 
 
