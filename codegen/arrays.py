@@ -34,7 +34,7 @@ def vector(value: Any, size: int, what: str, *, broadcast: bool = False) -> Arra
     if broadcast and array.ndim == 0:
         return np.full(size, array)
     if array.shape not in ((size,), (size, 1), (1, size)) and (array.ndim, size) != (0, 1):
-        raise ValueError(f"{what} must have {size} entries, but has shape {array.shape}.")
+        raise ValueError(f"{what} must have {_entries(size)}, but has shape {array.shape}.")
     return array.reshape(size)
 
 
@@ -52,9 +52,13 @@ def rows(value: Any, counts: tuple[int, ...], size: int, what: str) -> Array:
         return np.broadcast_to(array.ravel(), (counts[0], size)).copy()
     shapes = " or ".join(str((count, size)) for count in counts)
     raise ValueError(
-        f"{what} must have {size} entries, or a row per stage with shape {shapes}, "
+        f"{what} must have {_entries(size)}, or a row per stage with shape {shapes}, "
         f"but has shape {np.shape(value)}."
     )
+
+
+def _entries(size: int) -> str:
+    return "1 entry" if size == 1 else f"{size} entries"
 
 
 def split(flat: Array, shapes: list[tuple[int, ...]]) -> list[Array]:

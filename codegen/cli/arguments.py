@@ -71,6 +71,9 @@ def assignments(texts: list[str] | None, flag: str) -> dict[str, Any]:
 
 def solver_options(texts: list[str] | None) -> dict[str, Any]:
     given = assignments(texts, "--option")
+    # These would collide with the constructor's own arguments.
+    if taken := given.keys() & {"self", "source", "parameters"}:
+        raise ValueError(f"'{taken.pop()}' is not a solver's option. --set changes a parameter.")
     return {name.replace("-", "_"): chosen for name, chosen in given.items()}
 
 

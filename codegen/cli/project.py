@@ -1,4 +1,4 @@
-"""`codegen new` and `codegen build`."""
+"""`codegen new`, `codegen build` and `codegen --version`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,23 @@ _EXAMPLES = {
     path.stem: path for path in sorted((Path(__file__).parents[1] / "models").glob("*.py"))
 }
 _LIBRARIES = {"casadi", "cffi", "codegen", "matplotlib", "mpmath", "numpy", "scipy", "sympy"}
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"codegen {version('ocp-codegen')}")
+        raise typer.Exit
+
+
+def version_option(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def new(

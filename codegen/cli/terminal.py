@@ -15,6 +15,8 @@ import numpy as np
 
 # How long work may go on before a log, which has no spinner, is told of it.
 _QUIET_SECONDS = 3
+# With these, iLQR's table fits 80 columns.
+_WIDTHS = {"cost": 14, "step": 8, "exact": 5}
 
 
 @contextmanager
@@ -74,14 +76,16 @@ class IterationTable:
 
     def flush(self) -> None:
         if row := self._withheld:
-            digits = {"cost": 10, "iteration": 10}
-            cells = (f"{v:>{_width(name)}.{digits.get(name, 3)}g}" for name, v in row.items())
+            styles = {"cost": "#.10g", "iteration": ".10g"}
+            cells = (
+                f"{v:{styles.get(name, '.3g')}}".rjust(_width(name)) for name, v in row.items()
+            )
             print("  ".join(cells), flush=True)
         self._withheld, self._last_printed = None, time.monotonic()
 
 
 def _width(name: str) -> int:
-    return max(len(name), 16 if name == "cost" else 9)
+    return max(len(name), _WIDTHS.get(name, 9))
 
 
 def print_summary(rows: Mapping[str, object]) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # A plot shows this many states and controls at most, and their bounds at this many times.
 _PANELS = 24
 _BOUND_SAMPLES = 300
+_FARTHEST_BOUND = 50  # in multiples of the curve's size
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Trajectory:
 
     def write_csv(self, path: Path) -> None:
         controls = [*self.u.tolist(), [""] * self.library.nu]
-        rows = zip(self.t.tolist(), self.x.tolist(), controls, strict=True)
+        times = [float(f"{t:.15g}") for t in self.t]  # 0.15, and not 0.15000000000000002
+        rows = zip(times, self.x.tolist(), controls, strict=True)
         header = ["t", *self.library.states, *self.library.controls]
         write_csv(path, header, ([t, *x, *u] for t, x, u in rows))
 
@@ -50,6 +52,7 @@ class Trajectory:
 
         samples = np.unique(np.linspace(0, len(self.u), _BOUND_SAMPLES).astype(int))
         low, high = self._bounds(samples)
+        time_label = "time" if library.source.description.has_dt else "stage"
         held = np.vstack([self.u, self.u[-1]])
         panels = [(library.states[i], self.x[:, i], i) for i in states]
         panels += [(library.controls[a], held[:, a], library.nx + a) for a in controls]
@@ -60,16 +63,19 @@ class Trajectory:
             style = "steps-post" if is_control else "default"
             axes.plot(self.t, series, color="C1" if is_control else "C0", drawstyle=style)
             for bound in (low[:, index], high[:, index]):
-                if np.isfinite(bound).any():
+                if _is_in_view(bound, series):
                     axes.plot(self.t[samples], bound, "--", color="0.45", lw=1, drawstyle=style)
             axes.set_ylabel(name, parse_math=False)
             axes.margins(x=0)
             axes.grid(alpha=0.3)
-            if row == rows - 1 or place == count - 1:
-                axes.set_xlabel("time" if library.source.description.has_dt else "stage")
-            else:
-                axes.tick_params(labelbottom=False)
+            axes.tick_params(labelbottom=row == rows - 1)
+            axes.set_xlabel(time_label if row == rows - 1 else "")
         figure.align_ylabels()
+        # After the layout, which would part the rows to make room under a short last column.
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+        axes.tick_params(labelbottom=True)
+        axes.set_xlabel(time_label)
         save_figure(figure, path)
 
     def _bounds(self, samples: Iterable[int]) -> tuple[Array, Array]:
@@ -86,6 +92,12 @@ class Trajectory:
             low.append(np.concatenate([at.x_min, at.u_min]))
             high.append(np.concatenate([at.x_max, at.u_max]))
         return np.array(low), np.array(high)
+
+
+def _is_in_view(bound: Array, series: Array) -> bool:
+    """A bound such as 1e20, which stands for none, would flatten the curve."""
+    size = np.abs(series[np.isfinite(series)]).max(initial=0) or 1
+    return bool((np.abs(bound) / _FARTHEST_BOUND <= size).any())
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
