@@ -137,7 +137,7 @@ OUTLINE Status solver_iterate(Solver *s) {
     for (int i = 0; i < NX; i++) knot[1].z[i] = LANE(f[i], 0);
     cost += LANE(l, 0);
   }
-  for (int i = 0; i < NX; i++) z[i] = f[i];
+  for (int i = 0; i < NX; i++) z[i] = splat(plan->knot[plan->horizon].z[i]);
   load_stage(p, plan, plan->horizon);
   model_terminal_cost(&l, z, p);
   plan->cost = cost + LANE(l, 0), plan->violation = 0, plan->iterations = 1;

@@ -78,8 +78,7 @@ def assemble(core: Core, request: Request, name: str) -> Export:
 
 def _amalgamate(core: Core, request: Request, solver: Solver, interface: str) -> Amalgamation:
     is_small = request.optimize == "size"
-    limits = {"unrolled_nonzeros": 0} if is_small else {}
-    files = model_files(core.code, solver.description, request.precision, split=False, **limits)
+    files = model_files(core.code, solver.description, request.precision, split=False)
     files = {path: re.sub(r"\A// Generated.*\n(//\n)?", "", text) for path, text in files.items()}
     settings = {"VECTOR_BYTES": 0, "OPTIMIZE_SIZE": int(is_small)}
     files["sizes.h"] += "".join(f"#define {name} {value}\n" for name, value in settings.items())

@@ -2,10 +2,16 @@
 #ifndef CODEGEN_EMBEDDED_COMPILER_H
 #define CODEGEN_EMBEDDED_COMPILER_H
 
+#include "sizes.h"
+
 // Under -std=c99 GCC would not fuse a multiplication with an addition. It would also turn short
-// loops into calls of memcpy and memset, which small C libraries do a byte at a time.
+// loops into calls of memcpy and memset, which small C libraries do a byte at a time, and
+// reorder the model's long expressions until their values no longer fit the registers.
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("fp-contract=fast", "no-tree-loop-distribute-patterns")
+#pragma GCC optimize("fp-contract=fast", "no-tree-loop-distribute-patterns", "no-schedule-insns")
+#if !OPTIMIZE_SIZE
+#pragma GCC optimize("peel-loops")
+#endif
 #endif
 
 #endif
