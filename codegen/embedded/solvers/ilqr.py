@@ -11,7 +11,9 @@ from codegen.library import Library
 from codegen.model.problem import Problem
 
 # The float64 reference has to stop where the export does.
-_FLOAT32_TOLERANCES = {"tolerance": 1e-6, "constraint_tolerance": 1e-4}
+_FLOAT32_TOLERANCES = {"tolerance": 1e-5, "constraint_tolerance": 1e-4}
+# A real-time iteration has a deadline, and the next call goes on where a short search gave up.
+_REAL_TIME_TRIALS = 2
 
 
 def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
@@ -20,6 +22,8 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
     # "auto" turns to exact Hessians only after some iterations, and their code is the largest.
     if asked["hessian"] == "auto" and (asked["max_iterations"] == 1 or request.optimize == "size"):
         fixed["hessian"] = "gauss-newton"
+    if asked["max_iterations"] == 1:
+        fixed["line_search_steps"] = asked["line_search_steps"] or _REAL_TIME_TRIALS
     if request.precision == "float32":
         fixed |= {option: asked[option] or least for option, least in _FLOAT32_TOLERANCES.items()}
     make = reference(library, name, request, **fixed)
