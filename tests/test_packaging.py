@@ -1,0 +1,63 @@
+"""The wheel is complete, and runs outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.model_files import output, start_python, write_model
+from tests.support import ROOT
+
+FOLDERS = ["codegen", "models", "runtime", "templates"]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A wheel, made from an sdist as an installer makes it, and unpacked."""
+    folder = tmp_path_factory.mktemp("packaging")
+    checkout = folder / "checkout"
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, checkout / name, symlinks=True)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, checkout)
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", checkout], check=True)
+    with zipfile.ZipFile(next(checkout.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    shutil.rmtree(checkout)
+    return folder / "site"
+
+
+def files(folder):
+    found = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
+    return {path.relative_to(folder).as_posix() for path in found if path.is_file()}
+
+
+def test_the_wheel_holds_the_whole_package_and_nothing_else(installed):
+    expected = {name for name in files(ROOT / "codegen") if name.split("/")[0] not in FOLDERS}
+    expected |= {f"{folder}/{name}" for folder in FOLDERS[1:] for name in files(ROOT / folder)}
+    assert files(installed / "codegen") == expected
+    assert [path.name for path in installed.iterdir() if path.suffix != ".dist-info"] == ["codegen"]
+
+
+def test_it_runs_outside_the_checkout(installed, in_empty_folder):
+    code = """
+import sys
+from importlib.metadata import distribution
+(command,) = distribution("ocp-codegen").entry_points
+try:
+    command.load()()
+finally:
+    modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "codegen"]
+    assert all("/site/" in module.__file__ for module in modules)
+"""
+
+    def run(*arguments):
+        return output(start_python(code, *arguments, PYTHONPATH=str(installed)))
+
+    run("new", "cart", "--from", "cartpole")
+    assert "Model(" in (in_empty_folder / "cart.py").read_text()
+    plan = json.loads(run("solve", write_model(in_empty_folder / "step.py"), "--json"))
+    assert plan["u"] == [[pytest.approx(0.5)]]
