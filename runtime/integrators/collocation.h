@@ -78,7 +78,7 @@ OUTLINE void linearise_at(Integrator *rk, const vreal z[NZ], const vreal Z[UNKNO
       if (j < NX) rk->G.entry[equation][UNKNOWN(i, j)] -= value;
     }
   }
-  factor(&rk->G);
+  lu_factor(&rk->G);
 }
 
 #endif

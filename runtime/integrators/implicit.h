@@ -15,7 +15,7 @@
 #define NEWTON_TOLERANCE ((SINGLE_PRECISION ? 16 : 256) * EPSILON)
 // Rounding inside the model, as in exp(x) - 1 near zero, shows in no derivative.
 #define HIDDEN_ROUNDING (SINGLE_PRECISION ? REAL(3e-5) : REAL(1e-11))
-#define STALLS 3
+#define NEWTON_STALLS 3
 
 // Conditions are kept as 0 or 1 in each lane.
 typedef struct {
@@ -29,11 +29,11 @@ typedef struct {
 typedef struct {
   vreal step, correction;  // their sizes
   vreal is_within_tolerance, is_rounding, may_be_rounding;
-} Progress;
+} NewtonProgress;
 
-INLINE Progress measure_progress(const Integrator *rk, const vreal z[NZ]) {
+INLINE NewtonProgress measure_newton_step(const Integrator *rk, const vreal z[NZ]) {
   const vreal zero = splat(0), one = splat(1);
-  Progress found = {zero, zero, one, one, one};
+  NewtonProgress found = {zero, zero, one, one, one};
   for (int j = 0; j < NX; j++) {
     const vreal start = vfabs(z[j]), weight = 1 / (1 + start);
     const vreal change = vfabs(rk->trial[UNKNOWN(RK_STAGES - 1, j)]);
@@ -53,36 +53,37 @@ INLINE Progress measure_progress(const Integrator *rk, const vreal z[NZ]) {
   return found;
 }
 
-OUTLINE void replace_if(vreal to[UNKNOWNS], vreal condition, const vreal from[UNKNOWNS]) {
+OUTLINE void replace_unknowns(vreal to[UNKNOWNS], vreal condition, const vreal from[UNKNOWNS]) {
   for (int n = 0; n < UNKNOWNS; n++) to[n] = choose(condition > 0, from[n], to[n]);
 }
 
 // Lanes that keep their G keep their anchor, and so get the same factors again.
-INLINE void renew_step(Integrator *rk, vreal needs_G, const vreal z[NZ], const vreal p[P_SIZE],
-                       int substep) {
-  replace_if(rk->anchor, needs_G, rk->Z);
+INLINE void renew_newton_step(Integrator *rk, vreal needs_G, const vreal z[NZ],
+                              const vreal p[P_SIZE], int substep) {
+  replace_unknowns(rk->anchor, needs_G, rk->Z);
   linearise_at(rk, z, rk->anchor, p, substep);
   find_residual(rk->correction, &rk->at, rk->anchor);
-  solve_factored(rk->correction, &rk->G);
-  replace_if(rk->step, needs_G, rk->correction);
+  lu_solve(rk->correction, &rk->G);
+  replace_unknowns(rk->step, needs_G, rk->correction);
 }
 
-INLINE void try_step(Integrator *rk, vreal damping, const vreal z[NZ], const vreal p[P_SIZE],
-                     int substep) {
+INLINE void try_newton_step(Integrator *rk, vreal damping, const vreal z[NZ], const vreal p[P_SIZE],
+                            int substep) {
   for (int n = 0; n < UNKNOWNS; n++) rk->trial[n] = rk->Z[n] + damping * rk->step[n];
   take_slopes(&rk->at, z, rk->trial, p, substep);
   find_residual(rk->residual, &rk->at, rk->trial);
   memcpy(rk->correction, rk->residual, sizeof rk->correction);
-  solve_factored(rk->correction, &rk->G);
+  lu_solve(rk->correction, &rk->G);
 }
 
 // Finish, move on, shorten the step, or start again.
-INLINE void judge_step(Newton *newton, Integrator *rk, Progress found, bool is_boldness_over) {
+INLINE void judge_newton_step(Newton *newton, Integrator *rk, NewtonProgress found,
+                              bool is_boldness_over) {
   const vreal is_finite_step = truth(found.step <= LARGEST);
   const vreal is_finite_trial = truth(found.correction <= LARGEST);
   const vreal has_stalled = truth(found.correction > found.step / 2);
-  newton->stalls += has_stalled * (found.may_be_rounding + STALLS * found.is_rounding);
-  const vreal is_settled = found.may_be_rounding * truth(newton->stalls >= STALLS);
+  newton->stalls += has_stalled * (found.may_be_rounding + NEWTON_STALLS * found.is_rounding);
+  const vreal is_settled = found.may_be_rounding * truth(newton->stalls >= NEWTON_STALLS);
   const vreal is_root = is_finite_trial * vlarger(found.is_within_tolerance, is_settled);
   // The root that belongs to the ode is the one that grows from Z = 0 with the length of the
   // substep, and along it det G stays positive.
@@ -111,9 +112,9 @@ OUTLINE void find_root(Integrator *rk, const vreal z[NZ], const vreal p[P_SIZE],
   Newton newton = {.is_running = splat(1), .damping = splat(1), .needs_G = splat(1)};
   for (int n = 0; n < UNKNOWNS; n++) rk->Z[n] = splat(0), rk->root[n] = splat(NOT_A_NUMBER);
   for (int i = 1; i <= NEWTON_ITERATIONS && any(newton.is_running > 0); i++) {
-    if (any(newton.needs_G > 0)) renew_step(rk, newton.needs_G, z, p, substep);
-    try_step(rk, newton.damping, z, p, substep);
-    judge_step(&newton, rk, measure_progress(rk, z), i == BOLD_ITERATIONS);
+    if (any(newton.needs_G > 0)) renew_newton_step(rk, newton.needs_G, z, p, substep);
+    try_newton_step(rk, newton.damping, z, p, substep);
+    judge_newton_step(&newton, rk, measure_newton_step(rk, z), i == BOLD_ITERATIONS);
   }
 }
 

@@ -23,7 +23,7 @@ INLINE void find_tangents(Slopes *d, Linearisation *about, const vreal dz[NZ]) {
     slope_jacobian_times(d->slope[i], rk->J[i], dz, 0);
     for (int j = 0; j < NX; j++) dZ[UNKNOWN(i, j)] = d->slope[i][j];
   }
-  solve_factored(dZ, &rk->G);
+  lu_solve(dZ, &rk->G);
   for (int i = 0; i < RK_STAGES; i++) {
     place_point(d, i, dz, dZ);
     if (HAS_RUNNING_COST) slope_jacobian_times(d->slope[i], rk->J[i], d->point[i], NX);
@@ -40,7 +40,7 @@ OUTLINE void carry_costate(vreal adjoint[RK_STAGES][NY], vreal costate[NX], Line
     slope_jacobian_transposed_times(at_point, rk->J[i], adjoint[i], 0);
     for (int j = 0; j < NX; j++) m[UNKNOWN(i, j)] = at_point[j];
   }
-  solve_transposed(m, &rk->G);
+  lu_solve_transposed(m, &rk->G);
   for (int i = 0; i < RK_STAGES; i++) {
     real row_sum = 0;
     for (int k = 0; k < RK_STAGES; k++) row_sum += rk_inverse[RK_STAGES * i + k];

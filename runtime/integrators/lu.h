@@ -3,7 +3,7 @@
 #define CODEGEN_INTEGRATORS_LU_H
 
 typedef struct {
-  // Before `factor`, the matrix. After it, L below the diagonal and U from there on, with the
+  // Before `lu_factor`, the matrix. After it, L below the diagonal and U from there on, with the
   // diagonal inverted.
   vreal entry[UNKNOWNS][UNKNOWNS];
   vreal pivot[UNKNOWNS];  // the row that was swapped with row k
@@ -39,24 +39,24 @@ INLINE void choose_pivot(Factors *f, int k) {
   f->pivot[k] = pivot, f->last_pivot[k] = last;
 }
 
-INLINE bool is_zero(vreal x) { return !any_less(splat(0), vfabs(x)); }
+INLINE bool is_all_zero(vreal x) { return !any_less(splat(0), vfabs(x)); }
 
 // A singular matrix gives solutions that are not finite.
-OUTLINE void factor(Factors *f) {
+OUTLINE void lu_factor(Factors *f) {
   f->sign = splat(1);
   for (int k = 0; k < UNKNOWNS; k++) {
     choose_pivot(f, k);
     vreal *top = f->entry[k];
     int start = 0, end = UNKNOWNS;
-    while (start < k && is_zero(top[start])) start++;
-    while (end > k + 1 && is_zero(top[end - 1])) end--;
+    while (start < k && is_all_zero(top[start])) start++;
+    while (end > k + 1 && is_all_zero(top[end - 1])) end--;
     f->start[k] = start, f->end[k] = end;
     f->sign = choose(top[k] < 0, -f->sign, f->sign);
 
     const vreal inverse = top[k] = 1 / top[k];
     for (int i = k + 1; i < UNKNOWNS; i++) {
       vreal *below = f->entry[i];
-      if (is_zero(below[k])) continue;
+      if (is_all_zero(below[k])) continue;
       const vreal multiple = below[k] *= inverse;
       for (int j = k + 1; j < end; j++) below[j] -= multiple * top[j];
     }
@@ -68,7 +68,7 @@ INLINE void swap_pivot(vreal b[UNKNOWNS], const Factors *f, int k) {
 }
 
 // b = matrix^-1 b
-OUTLINE void solve_factored(vreal b[UNKNOWNS], const Factors *f) {
+OUTLINE void lu_solve(vreal b[UNKNOWNS], const Factors *f) {
   for (int k = 0; k < UNKNOWNS; k++) {
     swap_pivot(b, f, k);
     vreal rest = b[k];
@@ -83,7 +83,7 @@ OUTLINE void solve_factored(vreal b[UNKNOWNS], const Factors *f) {
 }
 
 // b = matrix'^-1 b
-OUTLINE void solve_transposed(vreal b[UNKNOWNS], const Factors *f) {
+OUTLINE void lu_solve_transposed(vreal b[UNKNOWNS], const Factors *f) {
   for (int k = 0; k < UNKNOWNS; k++) {
     b[k] *= f->entry[k][k];
     for (int j = k + 1; j < f->end[k]; j++) b[j] -= f->entry[k][j] * b[k];
