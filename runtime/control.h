@@ -18,8 +18,11 @@ OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
   for (int k = 0; k < plan->horizon; k++) {
     Knot *knot = &plan->knot[k];
     for (int a = 0; a < NU; a++)
-      knot->fallback[a] = knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
+      knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
+    copy(knot->fallback, knot->z, NZ);
   }
+  copy(plan->knot[plan->horizon].fallback, plan->knot[plan->horizon].z, NZ);
+  plan->has_fallback = plan->is_usable;
   if (status != STATUS_RUNNING) return status;
   for (int i = 0; i < NX_MODEL; i++)
     if (!is_finite(x[i])) return fail(plan, STATUS_BAD_STATE, PART_DYNAMICS, 0, i);
@@ -28,16 +31,27 @@ OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
   return begun;
 }
 
+// Whether the last state was an outlier: x lies far nearer to the plan that was made without it.
+INLINE bool was_misled(const Plan *plan, const real x[NX_MODEL]) {
+  real off_plan = 0, off_fallback = 0;
+  for (int i = 0; i < NX_MODEL; i++) {
+    off_plan += magnitude(x[i] - plan->knot[0].z[i]);
+    off_fallback += magnitude(x[i] - plan->knot[0].fallback[i]);
+  }
+  return plan->has_fallback && off_plan > 30 * off_fallback;
+}
+
 // A step of receding horizon starts from the last plan, if there is one.
 INLINE Status begin_control(Solver *s, const real x[NX_MODEL], bool shift) {
   if (!s->plan.is_usable) solver_restart(s);
   else if (shift) solver_shift(s);
+  if (was_misled(&s->plan, x)) restore_plan(&s->plan);
   return begin(s, x);
 }
 
 INLINE Status finish(Solver *s, Status status) {
   if (status != STATUS_BAD_STATE && status != STATUS_BAD_BOUNDS) status = solver_finish(s, status);
-  if (!is_failure(status)) s->plan.is_usable = true;
+  if (!is_failure(status)) s->plan.is_usable = true, s->plan.is_restored = false;
   return status;
 }
 
@@ -48,7 +62,7 @@ OUTLINE Status finish_control(real u[NU], Solver *s, Status status) {
   if (is_failure(status) && status != STATUS_BAD_STATE) {
     const bool had_plan = plan->is_usable;
     solver_restart(s);
-    for (int k = 0; k < plan->horizon; k++) copy(plan->knot[k].z + NX, plan->knot[k].fallback, NU);
+    restore_plan(plan);
     plan->is_usable = had_plan;
   }
   copy(u, plan->knot[0].z + NX, NU);

@@ -21,7 +21,7 @@ typedef struct {
   real K[NU][NX];  // off the plan, apply u + K dx
   real u_min[NU], u_max[NU];
   real guess[NU];     // where a cold start begins
-  real fallback[NU];  // the last good plan, while a new one is under way
+  real fallback[NZ];  // the plan that the last solve started from
   real q[SOME(NQ)];   // the stage's parameters
 } Knot;
 
@@ -32,6 +32,8 @@ typedef struct {
   real start_time;
   bool is_changed;  // set by whoever changes a parameter or the time
   bool is_usable;   // as a warm start
+  bool has_fallback;  // which is a plan in its own right, and no mere guess
+  bool is_restored;  // from the fallback, which has no gains
   real cost, violation;
   int iterations;
   Fault fault;
@@ -97,7 +99,7 @@ OUTLINE void restart_plan(Plan *plan) {
     memset(knot->K, 0, sizeof knot->K);
     copy(knot->z + NX, knot->guess, NU);
   }
-  plan->is_usable = false;
+  plan->is_usable = plan->has_fallback = plan->is_restored = false;
 }
 
 // Drop the first stage and repeat the last control.
@@ -105,9 +107,20 @@ OUTLINE void shift_plan(Plan *plan) {
   const int last = plan->horizon - 1;
   for (int k = 0; k < last; k++) {
     copy(plan->knot[k].z, plan->knot[k + 1].z, NZ);
+    copy(plan->knot[k].fallback, plan->knot[k + 1].fallback, NZ);
     memcpy(plan->knot[k].K, plan->knot[k + 1].K, sizeof plan->knot[k].K);
   }
   copy(plan->knot[last].z, plan->knot[last + 1].z, NX);
+  copy(plan->knot[last].fallback, plan->knot[last + 1].fallback, NX);
+}
+
+// Undo the last solve.
+OUTLINE void restore_plan(Plan *plan) {
+  for (int k = 0; k <= plan->horizon; k++) {
+    copy(plan->knot[k].z, plan->knot[k].fallback, NZ);
+    memset(plan->knot[k].K, 0, sizeof plan->knot[k].K);
+  }
+  plan->is_restored = true;
 }
 
 // Roll the plan out from x0 by itself, to tell where it first stops being finite.

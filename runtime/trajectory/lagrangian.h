@@ -152,10 +152,14 @@ OUTLINE void prepare_penalties(Solver *s, bool is_steep) {
 
 OUTLINE void shift_multipliers(Solver *s) {
   const int N = s->plan.horizon;
-  for (int k = 0; k + 1 < N; k++) copy(s->step[k].multiplier, s->step[k + 1].multiplier, NG_STAGE);
-  for (int i = NG_CONTROL; i < NG_STAGE; i++) {
-    s->step[N - 1].multiplier[i] = s->step[N].multiplier[i];
-    s->step[0].multiplier[i] = 0;
+  for (int k = 0; k < N; k++) {
+    Step *step = &s->step[k];
+    // The last stage keeps those of its control rows, and no state row applies at the first.
+    for (int i = k + 1 < N ? 0 : NG_CONTROL; i < NG_STAGE; i++) {
+      const bool applies = k > 0 || i < NG_CONTROL;
+      step->multiplier[i] = applies ? step[1].multiplier[i] : 0;
+      step->fallback_multiplier[i] = applies ? step[1].fallback_multiplier[i] : 0;
+    }
   }
 }
 

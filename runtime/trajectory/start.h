@@ -2,6 +2,7 @@
 #ifndef CODEGEN_TRAJECTORY_START_H
 #define CODEGEN_TRAJECTORY_START_H
 
+#include "trajectory/backward.h"
 #include "trajectory/forward.h"
 
 // Roll the plan out from x0 with no step, and adopt the result if its merit is below `to_beat`.
@@ -44,10 +45,45 @@ OUTLINE Status start_cold(Solver *s, const real x0[NX]) {
   return adopt_rollout(s, x0, SHOOT_NOT, INFINITE) ? STATUS_RUNNING : find_not_finite(plan, x0);
 }
 
+// A restored plan needs its gains back, or an unstable system would run away from it.
+OUTLINE void regain(Solver *s) {
+  s->mu = 0, s->reach = 1, s->last_cost = s->fallback_cost;
+  s->is_expanded = s->has_defects = false;
+  for (int k = 0; k <= s->plan.horizon; k++) {
+#if MULTIPLE_SHOOTING
+    memset(s->step[k].defect, 0, sizeof s->step[k].defect);
+#endif
+#if NG > 0
+    copy(s->step[k].multiplier, s->step[k].fallback_multiplier, NG);
+#endif
+  }
+#if MULTIPLE_SHOOTING
+  memset(s->defect_weight, 0, sizeof s->defect_weight);
+#endif
+#if NG > 0
+  copy(s->rho, s->fallback_rho, NG);
+  s->first_rho = s->fallback_first_rho;
+#endif
+  if (backward_pass(s) != STATUS_RUNNING) restore_plan(&s->plan);
+}
+
+// What `regain` needs besides the plan.
+INLINE void keep_fallback(Solver *s) {
+  s->fallback_cost = s->last_cost;
+#if NG > 0
+  for (int k = 0; k <= s->plan.horizon; k++)
+    copy(s->step[k].fallback_multiplier, s->step[k].multiplier, NG);
+  copy(s->fallback_rho, s->rho, NG);
+  s->fallback_first_rho = s->first_rho;
+#endif
+}
+
 // Follow the last plan's feedback from the new state. After a jump in the state that plan may be
 // worse than none, so it then has to beat the first guess.
 OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
   Plan *plan = &s->plan;
+  if (plan->is_restored) regain(s);
+  keep_fallback(s);
   const bool is_rolled = adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
   const real now = magnitude(plan->cost), before = magnitude(s->last_cost);
   if (is_rolled && now <= 10 * before && before <= 100 * now) return STATUS_RUNNING;
@@ -81,7 +117,7 @@ OUTLINE bool nudge(Solver *s, bool from_guess) {
       pattern = pattern * 1664525u + 1013904223u;
       s->step[k].k[a] = size * REAL(1e-5) * (real)((int)(pattern >> 24) - 96);
       if (!from_guess) continue;
-      s->step[k].k[a] += knot->fallback[a] - knot->z[NX + a];
+      s->step[k].k[a] += knot->fallback[NX + a] - knot->z[NX + a];
       memset(knot->K[a], 0, sizeof knot->K[a]);
     }
   }

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
   real k[NU], spare[NU];
 #if NG > 0
-  real multiplier[NG];
+  real multiplier[NG], fallback_multiplier[NG];
 #endif
 #if MULTIPLE_SHOOTING
   real defect[NX];  // f(x, u) minus the next knot's state
@@ -71,6 +71,7 @@ typedef struct {
   real reach;           // the stages' QPs have this many times the room to the bounds
   real step_size, ratio;  // the last step's length, and its share of the promised decrease
   real last_cost;         // of the last solve
+  real fallback_cost;     // of the one before
   bool has_gained, is_expanded, has_defects, has_state_guess, may_nudge;
 
 #if NFREE > 0
@@ -78,7 +79,7 @@ typedef struct {
 #endif
 #if NG > 0
   real rho[NG], last_residual[NG];
-  real first_rho;
+  real first_rho, fallback_rho[NG], fallback_first_rho;
   int hopeless_updates;
 #endif
 #if MULTIPLE_SHOOTING
