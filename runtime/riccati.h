@@ -6,9 +6,13 @@
 
 #include "box_qp.h"
 #include "expansion.h"
+#if PANEL > 0
+#include "panels.h"
+#endif
 
 // A matrix is stored in strips of ROW columns, so that a strip is a vector of `row`s.
 #define STRIPS(n) (((n) + ROW - 1) / ROW)
+#define STRIP_LENGTH ROUND_UP(NZ, ROW)
 #if ROW == 1
 #define ENTRY(M, i, j) ((M)[j][i])
 #define ELEMENT(v, j) ((v)[j])
@@ -26,8 +30,8 @@
 // V and Q take turns in the same memory: Vxx is the corner of zz where Qxx was, and Vx starts z.
 // Only the lower triangle of Qzz is set.
 typedef struct {
-  row zz[STRIPS(NZ)][ROUND_UP(NZ, ROW)], z[STRIPS(NZ)];
-  row VF[STRIPS(NZ)][ROUND_UP(NX + 1, ROW)];
+  row zz[STRIPS(NZ)][STRIP_LENGTH], z[STRIPS(NZ)];
+  row VF[STRIPS(NZ)][PANEL > 0 ? STRIP_LENGTH : ROUND_UP(NX + 1, ROW)];
 } Value;
 
 INLINE void transpose_tile(row *restrict out, const row *restrict in) {
@@ -80,24 +84,65 @@ INLINE real cross_defect(Value *V, const real d[NX]) {
   return change / 2;
 }
 
-// Turn the next stage's V into this stage's Q.
-INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
-  const real *F = stage->values + AT_F;
+#if PANEL > 0
 
-  // VF = [Vxx Vx]' F. With Vx as one more column, the gradient comes out of the same product.
-  FOR_STATES (int i = 0; i < NX; i++) ENTRY(V->zz, i, NX) = ELEMENT(V->z, i);
+INLINE const real *jacobian_of(const Expansion *stage) {
+#if CONSTANT_JACOBIAN
+  (void)stage;
+  return constant_jacobian;
+#else
+  return stage->values + AT_F;
+#endif
+}
+
+// One strip of F' in.
+INLINE void pull_back_strip(row out[NZ], const Expansion *stage, const row in[NX]) {
+  multiply_panels(out, jacobian_of(stage), in, 0, 1, false);
+}
+
+// VF = [Vxx Vx]' F,  zz = F' Vxx F
+INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict stage) {
+  multiply_panels((row *)V->VF, jacobian_of(stage), (row *)V->zz, STRIP_LENGTH, STRIPS(NX + 1), false);
+  for (int c = 0; c < STRIPS(NX + 1); c++) {
+    for (int t = c; t < STRIPS(NZ); t++) {
+      row tile[ROW];
+      transpose_tile(tile, &V->VF[c][t * ROW]);
+      if (t > c && t < STRIPS(NX + 1)) transpose_tile(&V->VF[c][t * ROW], &V->VF[t][c * ROW]);
+      UNROLL for (int i = 0; i < ROW; i++) V->VF[t][c * ROW + i] = tile[i];
+    }
+  }
+  multiply_panels((row *)V->zz, jacobian_of(stage), (row *)V->VF, STRIP_LENGTH, STRIPS(NZ), true);
+}
+
+#else
+
+// One strip of F' in.
+INLINE void pull_back_strip(row out[NZ], const Expansion *stage, const row in[NX]) {
+  jacobian_transposed_times(out, stage->values + AT_F, in, 0);
+}
+
+// VF = [Vxx Vx]' F,  zz = F' Vxx F
+INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict stage) {
   FOR_STATES (int c = 0; c < STRIPS(NX + 1); c++) {
-    row strip[ROUND_UP(NZ, ROW)];
-    UNROLL for (int j = NZ; j < ROUND_UP(NZ, ROW); j++) strip[j] = (row){0};
-    jacobian_transposed_times(strip, F, V->zz[c], 0);
+    row strip[STRIP_LENGTH];
+    UNROLL for (int j = NZ; j < STRIP_LENGTH; j++) strip[j] = (row){0};
+    pull_back_strip(strip, stage, V->zz[c]);
     FOR_STATES (int t = 0; t < STRIPS(NZ); t++) transpose_tile(&V->VF[t][c * ROW], &strip[t * ROW]);
   }
+  FOR_STATES (int c = 0; c < STRIPS(NZ); c++)
+    jacobian_transposed_times(V->zz[c], stage->values + AT_F, V->VF[c], c * ROW);
+}
 
-  // Qzz = F' Vxx F + H,  Qz = F' Vx + lz
+#endif
+
+// Turn the next stage's V into this stage's Q:  Qzz = F' Vxx F + H,  Qz = F' Vx + lz
+INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
+  // With Vx as one more column of Vxx, the gradient comes out of the same product.
+  FOR_STATES (int i = 0; i < NX; i++) ENTRY(V->zz, i, NX) = ELEMENT(V->z, i);
+  multiply_by_jacobian(V, stage);
   FOR_STATES (int c = 0; c < STRIPS(NZ); c++) {
     row lz;
     memcpy(&lz, stage->values + AT_LZ + c * ROW, sizeof lz);
-    jacobian_transposed_times(V->zz[c], F, V->VF[c], c * ROW);
     V->z[c] = V->VF[c][NX] + lz;
   }
   add_sparse(V, stage->values + AT_H, hessian_row, hessian_column, NH);

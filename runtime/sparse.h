@@ -13,6 +13,16 @@ typedef real row;
 #define ROW 1
 #endif
 
+// The sum of factors[e] * x[places[e]], in four parts that do not wait for each other.
+OUTLINE vreal dot(const real *factors, const short *places, const vreal *x, int count) {
+  vreal sum[4] = {splat(0), splat(0), splat(0), splat(0)};
+  int e = 0;
+  for (; e + 4 <= count; e += 4)
+    UNROLL for (int i = 0; i < 4; i++) sum[i] += factors[e + i] * x[places[e + i]];
+  for (; e < count; e++) sum[0] += factors[e] * x[places[e]];
+  return (sum[0] + sum[1]) + (sum[2] + sum[3]);
+}
+
 // The body of a product that is too large to unroll. It is a macro because the types of the
 // matrix and of the vector vary; the tables are those that codegen generates for `name`.
 #define SPARSE_PRODUCT(name, rows)                                         \

@@ -15,7 +15,7 @@ import casadi as ca
 from codegen.derive import looped
 from codegen.derive.calculus import gradient, jacobian, lower_hessian
 from codegen.derive.code import ModelCode, Routine
-from codegen.derive.sparse import pack, pattern_tables, stored
+from codegen.derive.sparse import pack, panels, pattern_tables, stored
 from codegen.derive.values import at_point, stage_excess, terminal_excess, unrolled_step
 from codegen.model.graph import column
 from codegen.model.problem import Problem
@@ -23,6 +23,8 @@ from codegen.model.problem import Problem
 # Up to this many states and controls, a Riccati step in scalar registers beats vector rows.
 _SCALAR_RICCATI_SIZE = 7
 _UNROLLED_CONTROLS = 6
+# From this many nonzeros in F on, loops over panels beat straight-line products.
+_PANEL_NONZEROS = 250
 
 
 def first_order(problem: Problem, is_looped: bool) -> ModelCode:
@@ -33,11 +35,20 @@ def first_order(problem: Problem, is_looped: bool) -> ModelCode:
         pattern = _pattern(problem, H, is_dense=problem.description.has_running_cost)
     else:
         end, points = unrolled_step(problem)
-        code, F = ModelCode(), pack(jacobian(end, z))
+        whole = jacobian(end, z)
+        code, F = ModelCode(), pack(whole, whole.nnz() < _PANEL_NONZEROS or whole.is_constant())
         for weight, x, fraction in points:
             slope, curvature, Z = _running_cost_at(problem, weight, x, fraction)
             lz, H = lz + Z.T @ slope, H + ca.tril(Z.T @ curvature @ Z)
         pattern = _pattern(problem, H, is_dense=False)
+
+    stored_values = 1 + max((e.slot for e in F.entries if e.slot is not None), default=-1)
+    code |= ModelCode(products=[F.times("jacobian_times", "out = F in", "vreal", "real")])
+    if len(F.entries) >= _PANEL_NONZEROS:
+        code |= panels(F, zero_slot=stored_values)
+    else:
+        product = F.transposed().times("jacobian_transposed_times", "out = F' in", "row", "real")
+        code |= ModelCode({"PANEL": 0}, products=[product])
 
     outputs = {"lz": lz, "F": F.values, "H": stored(H, pattern)}
     return (
@@ -45,7 +56,7 @@ def first_order(problem: Problem, is_looped: bool) -> ModelCode:
         | _terminal(problem)
         | ModelCode(
             sizes={
-                "NF": 1 + max((e.slot for e in F.entries if e.slot is not None), default=-1),
+                "NF": stored_values,
                 "NH": pattern.nnz(),
                 "SCALAR_RICCATI": z.numel() <= _SCALAR_RICCATI_SIZE,
                 "FEW_CONTROLS": problem.u.numel() <= _UNROLLED_CONTROLS,
@@ -59,10 +70,6 @@ def first_order(problem: Problem, is_looped: bool) -> ModelCode:
                     outputs,
                     inputs,
                 )
-            ],
-            products=[
-                F.transposed().times("jacobian_transposed_times", "out = F' in", "row", "real"),
-                F.times("jacobian_times", "out = F in", "vreal", "real"),
             ],
         )
     )

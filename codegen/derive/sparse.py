@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import casadi as ca
 
-from codegen.derive.code import Entry, Product, Table
+from codegen.derive.code import Entry, ModelCode, Product, Table
 from codegen.model.graph import column
 
 
@@ -26,22 +27,50 @@ class Packed:
         return Packed((self.shape[1], self.shape[0]), self.values, entries)
 
 
-def pack(matrix: ca.SX) -> Packed:
+def pack(matrix: ca.SX, folds: bool = True) -> Packed:
+    """Unless it `folds` constants and signs, each entry is stored as it is."""
     values: list[ca.SX] = []
     slots: dict[int, int] = {}
     entries = []
     nonzeros = ca.vertsplit(ca.cse(column(matrix.nonzeros())))
     for row, col, value in zip(*matrix.sparsity().get_triplet(), nonzeros, strict=True):
-        if value.is_constant():
+        if folds and value.is_constant():
             entries.append(Entry(row, col, None, float(value)))
             continue
-        factor = -1 if value.is_op(ca.OP_NEG) else 1
+        factor = -1 if folds and value.is_op(ca.OP_NEG) else 1
         stored = value.dep(0) if factor < 0 else value
         slot = slots.setdefault(stored.element_hash(), len(values))
         if slot == len(values):
             values.append(stored)
         entries.append(Entry(row, col, slot, factor))
     return Packed(matrix.shape, column(values), entries)
+
+
+def panels(matrix: Packed, zero_slot: int) -> ModelCode:
+    """The tables of runtime/panels.h, for a matrix that is all constants or all stored values."""
+    is_constant = all(entry.slot is None for entry in matrix.entries)
+    constants = [entry.factor for entry in matrix.entries] if is_constant else []
+    slots = {(e.row, e.column): i if is_constant else e.slot for i, e in enumerate(matrix.entries)}
+    zero = len(constants) if is_constant else zero_slot
+
+    def rows_of_panels(width: int) -> list[list[int]]:
+        rows: list[set[int]] = [set() for _ in range(0, matrix.shape[1], width)]
+        for row, col in slots:
+            rows[col // width].add(row)
+        return [sorted(panel) for panel in rows]
+
+    # The width that multiplies the fewest zeros, counting half a product for loading a row.
+    width = min((4, 3), key=lambda w: (w + 0.5) * sum(map(len, rows_of_panels(w))))
+    rows = rows_of_panels(width)
+    places = [(r, i * width + j) for i, each in enumerate(rows) for r in each for j in range(width)]
+    tables = [
+        Table("panel_start", "Where each panel's rows begin.", [0, *accumulate(map(len, rows))]),
+        Table("panel_row", "The rows of F in each panel.", [row for each in rows for row in each]),
+        Table("panel_slot", "Where their entries are.", [slots.get(p, zero) or 0 for p in places]),
+    ]
+    if is_constant:
+        tables.append(Table("constant_jacobian", "F, and a zero.", [*constants, 0], True))
+    return ModelCode({"PANEL": width, "CONSTANT_JACOBIAN": is_constant}, tables)
 
 
 def pattern_tables(name: str, what: str, pattern: ca.Sparsity) -> list[Table]:

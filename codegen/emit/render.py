@@ -17,7 +17,7 @@ from codegen.emit.literals import comment_text, literal
 from codegen.emit.statements import statements
 
 # A routine with more operations is not worth inlining, and gets a file that compiles in parallel.
-_INLINE_OPERATIONS = 700
+_INLINE_OPERATIONS = 350
 # A product with more nonzeros is a loop over tables.
 _UNROLLED_NONZEROS = 4000
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from codegen.derive.code import Routine
+from codegen.emit.dots import fold_dots
 from codegen.emit.literals import literal
 from codegen.model import graph
 from codegen.model.graph import Node
@@ -19,6 +21,8 @@ _EDGED = {"sqrt", "log", "log1p", "pow", "constpow", "asin", "acos", "acosh", "a
 _EDGE_DEPTH = 3
 # A value that is used once goes into its user's statement, unless it is longer than this.
 _INLINE_LENGTH = 40
+# A longer output of constants alone is copied from a table.
+_TABLE_LENGTH = 64
 
 _SUM, _PRODUCT, _UNARY, _ATOM = range(4)
 
@@ -63,8 +67,9 @@ def _rounded_as_written(nodes: list[Node]) -> set[int]:
 class _Printer:
     def __init__(self, routine: Routine, precision: str) -> None:
         trace = graph.trace(routine.function)
-        self._routine, self._precision, self._nodes = routine, precision, trace.nodes
         self._as_written = _rounded_as_written(trace.nodes)
+        trace = fold_dots(trace, self._as_written)
+        self._routine, self._precision, self._nodes = routine, precision, trace.nodes
         self._texts: list[_Text] = []
         self._conditions: dict[int, str] = {}
         self._reciprocals: dict[int, _Text] = {}
@@ -72,7 +77,11 @@ class _Printer:
         self._names = 0
 
         stores: dict[int, list[str]] = {}
+        self.lines: list[str] = []
         for name, indices in zip(routine.outputs, trace.outputs, strict=True):
+            if len(indices) > _TABLE_LENGTH and all(trace.nodes[i].op == "const" for i in indices):
+                self._copy_constants(name, [trace.nodes[i].value for i in indices])
+                continue
             for position, index in enumerate(indices):
                 stores.setdefault(index, []).append(f"{name}[{position}]")
         self._uses = Counter(arg for node in trace.nodes for arg in node.args)
@@ -83,9 +92,10 @@ class _Printer:
         self._paired_angles = set.intersection(*angles)
 
         read = {routine.inputs[node.value[0]] for node in trace.nodes if node.op == "input"}
+        read |= {routine.inputs[min(node.value)[0]] for node in trace.nodes if node.op == "dot"}
         written = {name for name, at in zip(routine.outputs, trace.outputs, strict=True) if at}
         arrays = routine.outputs + routine.inputs
-        self.lines = [f"(void){name}" for name in arrays if name not in read | written]
+        self.lines += [f"(void){name}" for name in arrays if name not in read | written]
         for index, node in enumerate(trace.nodes):
             text = self._print(index, node)
             if node.args and self._deserves_name(index, node, text):
@@ -121,6 +131,10 @@ class _Printer:
             return self._number(node.value)
         if node.op == "input":
             return _Text(f"{self._routine.inputs[node.value[0]]}[{node.value[1]}]")
+        if node.op == "dead":
+            return _Text("")
+        if node.op == "dot":
+            return self._dot(node.value)
         args = [self._texts[arg] for arg in node.args]
         if node.op in _ARITHMETIC:
             return self._arithmetic(index, node, args)
@@ -165,6 +179,23 @@ class _Printer:
             inverse = _binary(self._number(1), "/", self._texts[divisor])
             self._reciprocals[divisor] = self._named(inverse)
         return self._reciprocals.get(divisor)
+
+    def _table(self, kind: str, values: Iterable[str]) -> str:
+        name = self._new_name()
+        self.lines.append(f"static const {kind} {name}[] = {{{', '.join(values)}}}")
+        return name
+
+    def _dot(self, form: dict[tuple[int, int], float]) -> _Text:
+        factors = self._table("real", (literal(value, self._precision) for value in form.values()))
+        places = self._table("short", (str(place) for _, place in form))
+        array = self._routine.inputs[min(form)[0]]
+        return self._named(_Text(f"dot({factors}, {places}, {array}, {len(form)})"))
+
+    def _copy_constants(self, output: str, values: list[float]) -> None:
+        table = self._table("real", (literal(value, self._precision) for value in values))
+        self.lines.append(
+            f"for (int i = 0; i < {len(values)}; i++) {output}[i] = splat({table}[i])"
+        )
 
     def _sine_and_cosine(self, angle: int) -> tuple[str, str]:
         if angle not in self._sines:

@@ -64,12 +64,12 @@ OUTLINE Status expand_end(Solver *s) {
 // Move the costate back over stage k, under the last pass's feedback, which keeps it from growing
 // on unstable dynamics:  costate = [I K'] (lz + F' costate)
 INLINE void pull_back_costate(real costate[NX], const Solver *s, int k) {
-  const real *stage = expansion_of(s, k)->values;
+  const Expansion *stage = expansion_of(s, k);
   row in[NX], out[NZ];
   real pulled[NZ];
   FOR_STATES (int i = 0; i < NX; i++) in[i] = costate[i] - (row){0};
-  jacobian_transposed_times(out, stage + AT_F, in, 0);
-  FOR_STATES (int j = 0; j < NZ; j++) pulled[j] = ELEMENT(out + j, 0) + stage[AT_LZ + j];
+  pull_back_strip(out, stage, in);
+  FOR_STATES (int j = 0; j < NZ; j++) pulled[j] = ELEMENT(out + j, 0) + stage->values[AT_LZ + j];
   FOR_STATES (int i = 0; i < NX; i++) {
     costate[i] = pulled[i];
     FOR_CONTROLS (int a = 0; a < NU; a++) costate[i] += s->plan.knot[k].K[a][i] * pulled[NX + a];

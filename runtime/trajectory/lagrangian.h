@@ -52,13 +52,13 @@ INLINE vreal terminal_penalty(const Solver *s, const vreal z[NZ], const vreal p[
 }
 
 typedef struct {
-  vreal g[NG], m[NG], y[NG];
+  vreal g[NG], price[NG], m[NG], y[NG];
   vreal w[NG];  // the slope of y in g
 } Rows;
 
 OUTLINE void load_rows(Rows *rows, const Solver *s, int first) {
-  vreal price[NG];
-  block_constraints(rows->g, price, &s->plan, first);
+  const vreal *price = rows->price;
+  block_constraints(rows->g, rows->price, &s->plan, first);
   for (int lane = 0; lane < LANES; lane++) {
     const int k = first + lane;
     for (int i = 0; i < NG; i++)
@@ -77,9 +77,9 @@ typedef struct {
   real dual_gain;  // what an update of the multipliers would add to the merit
 } Survey;
 
-// Also brings s->penalty up to date.
+// Also brings the penalty and the plan's violation up to date.
 OUTLINE void survey_constraints(Survey *survey, Solver *s) {
-  vreal residual[NG], gain = splat(0), penalty = splat(0);
+  vreal residual[NG], gain = splat(0), penalty = splat(0), violation = splat(s->plan.violation);
   memset(residual, 0, sizeof residual);
   for (int first = 0; first <= s->plan.horizon; first += LANES) {
     Rows rows;
@@ -87,10 +87,12 @@ OUTLINE void survey_constraints(Survey *survey, Solver *s) {
     for (int i = 0; i < NG; i++) {
       const vreal change = rows.y[i] - rows.m[i];
       residual[i] = vlarger(residual[i], vfabs(change));
+      violation = vlarger(violation, choose(rows.price[i] > LARGEST, breach(rows.g[i], i), splat(0)));
       gain += change * change * (1 / s->rho[i]);
       penalty += penalty_term(rows.g[i], rows.y[i], rows.m[i], s->rho[i]);
     }
   }
+  s->plan.violation = lane_max(violation);
   survey->worst = 0, survey->dual_gain = lane_sum(gain), s->penalty = lane_sum(penalty);
   for (int i = 0; i < NG; i++) {
     survey->residual[i] = lane_max(residual[i]) / s->rho[i];
