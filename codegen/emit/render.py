@@ -12,7 +12,7 @@ import jinja2
 
 from codegen.derive.code import ModelCode, Product, Routine, Table
 from codegen.description import Description
-from codegen.emit import products
+from codegen.emit import lookups, products
 from codegen.emit.literals import comment_text, literal
 from codegen.emit.statements import statements
 
@@ -67,6 +67,14 @@ def model_files(
             functions.append(_product(product, [f"SPARSE_PRODUCT({product.name}, {product.rows})"]))
 
     separate = [function for function in functions if function.linkage == "extern"]
+    names = {function.name for function in separate}
+    tables += lookups.tables_of(routine for routine in code.routines if routine.name not in names)
+
+    def unit(function: _Function) -> str:
+        read = lookups.tables_of(r for r in code.routines if r.name == function.name)
+        own = [_table(table, precision) for table in read]
+        return render("routine.c", model=description, function=function, tables=own)
+
     return {
         "sizes.h": render("sizes.h", model=description, sizes=code.sizes),
         "model.h": render(
@@ -76,7 +84,7 @@ def model_files(
             declared=separate,
             defined=[function for function in functions if function.linkage != "extern"],
         ),
-        **{f"{f.name}.c": render("routine.c", model=description, function=f) for f in separate},
+        **{f"{f.name}.c": unit(f) for f in separate},
     }
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from codegen.derive.code import Routine
+from codegen.emit import lookups
 from codegen.emit.dots import fold_dots
 from codegen.emit.literals import literal
-from codegen.model import graph
+from codegen.model import graph, tables
 from codegen.model.graph import Node
 
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
@@ -147,6 +148,8 @@ class _Printer:
             return _Text(f"choose({condition}, {args[1].lanes}, splat(0))")
         if node.op in ("sin", "cos") and node.args[0] in self._paired_angles:
             return _Text(self._sine_and_cosine(node.args[0])[node.op == "cos"])
+        if node.op in tables.OPERATIONS:
+            return _Text(lookups.read(node, args[0].lanes))
         if node.op in ("pow", "constpow"):
             return self._power(args[0], self._nodes[node.args[1]], args[1])
         return _Text(f"v{node.op}({', '.join(arg.lanes for arg in args)})")
