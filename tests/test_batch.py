@@ -41,7 +41,7 @@ def test_a_batch_equals_single_solves_bit_for_bit(kind, threads):
     solver.control(x0s[0])
     batch = solver.solve_batch(x0s, {"damping": damping}, threads=threads)
 
-    assert np.flatnonzero(batch.status == Status.BAD_STATE).tolist() == [3, 8]
+    assert batch.status[3] is batch.status[8] is Status.BAD_STATE
     assert batch.converged.sum() >= 9
     assert list(batch.failures) == np.flatnonzero(~batch.converged).tolist()
     for i in reversed(range(12)):

@@ -3,8 +3,8 @@
 import gc
 import math
 import subprocess
+import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -42,14 +42,16 @@ def slow_solver():
 
 
 def test_a_solve_releases_the_gil():
-    solver, looks = slow_solver(), 0
+    solver, interval = slow_solver(), sys.getswitchinterval()
     thread = threading.Thread(target=solver.solve, kwargs={"check": False})
-    thread.start()
-    while thread.is_alive():
-        looks += 1
-        time.sleep(1e-4)
-    # With the GIL held, this thread would run only in the pauses: 20 a second.
-    assert looks > 40 * solver.solution.solve_time + 3
+    try:
+        sys.setswitchinterval(100)  # so that the thread has to give the GIL up by itself
+        thread.start()
+        assert solver._solution is None
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+    assert solver.solution.iterations > 1
 
 
 @pytest.mark.parametrize("call", ["solve", "control"])
