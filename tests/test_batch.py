@@ -65,7 +65,9 @@ def test_each_item_has_the_optimum_for_its_parameters():
 def test_the_solver_fills_in_what_an_item_leaves_out():
     solver = one_step().ilqr()
     solver.parameters["r"] = 2
-    assert_allclose(solver.solve_batch([0, 0, 0], [{"w": 3}, {}, {"r": 1}]).u.ravel(), [1.5, 1, 0.5])
+    assert_allclose(
+        solver.solve_batch([0, 0, 0], [{"w": 3}, {}, {"r": 1}]).u.ravel(), [1.5, 1, 0.5]
+    )
     assert_allclose(solver.solve_batch([0, 2], {"w": 3}).u.ravel(), [1.5, 0], atol=1e-9)
 
 

@@ -195,7 +195,7 @@ class Solver(CompiledSolver):
         io = self._exchange
         cost, iterations, violation, seconds = io.totals.tolist()
         solution = Solution(
-            io.x.copy(), io.u.copy(), io.K.copy(), cost, int(iterations), violation,
+            io.x.copy(), io.u.copy(), io.K.copy(), cost, math.trunc(iterations), violation,
             _STATUSES[status], status == 0, seconds, {},
         )  # fmt: skip
         return self._extended(solution) if self._free or self._extras else solution

@@ -47,6 +47,12 @@ class Parameters(MutableMapping[str, Any]):
 
     def shaped(self, info: ParameterInfo, value: Any) -> Array:
         """A value as it is stored: a vector, or a row for each knot."""
+        shape = (self._horizon + 1, info.size) if info.per_stage else (info.size,)
+        # The usual forms come first, since a control loop may set a reference at every step.
+        if type(value) is np.ndarray and value.shape == shape and value.dtype == np.float64:
+            return value
+        if isinstance(value, float) and shape == (1,):
+            return np.array([value])
         what = f"The parameter '{info.name}'"
         if info.per_stage:
             return arrays.rows(value, (self._horizon + 1, self._horizon), info.size, what)
@@ -64,7 +70,7 @@ class Parameters(MutableMapping[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         info, columns = self.slot(name)
         checked = self.shaped(info, value)
-        if is_refused(info, checked).any():
+        if np.count_nonzero(is_refused(info, checked)):
             raise ValueError(refusal(info, checked))
         values = self.per_stage if info.per_stage else self.shared
         with self._lock:

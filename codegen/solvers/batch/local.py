@@ -60,14 +60,12 @@ def solve_here(
     for group in _alike(wanted, list(varied.values())):
         shared, per_stage = (table[min(group[0], len(table) - 1)] for table in tables.values())
         try:
-            # It has to outlive its copies, which may point into its tables.
-            designed = _designed(solver, shared, per_stage)
+            workers = _designed_copies(solver, shared, per_stage, min(threads, len(group)))
         except (SolveError, ValueError) as error:
             undesigned |= dict.fromkeys(group.tolist(), str(error))
             advance(len(group))
-            continue
-        with designed._lock:
-            _run(_copies(designed, min(threads, len(group))), items, group, {}, outputs, advance)
+        else:
+            _run(workers, items, group, {}, outputs, advance)
     return outputs, undesigned
 
 
@@ -81,17 +79,18 @@ def _alike(wanted: NDArray[np.intp], tables: list[Array]) -> list[NDArray[np.int
     return [np.array(group) for group in groups.values()]
 
 
-def _designed(solver: CompiledSolver, shared: Array, per_stage: Array) -> CompiledSolver:
+def _designed_copies(
+    solver: CompiledSolver, shared: Array, per_stage: Array, count: int
+) -> list[Exchange]:
     own = solver.parameters
-    if not (np.array_equal(own.shared, shared) and np.array_equal(own.per_stage, per_stage)):
-        values = {
-            info.name: (per_stage if info.per_stage else shared)[..., columns]
-            for info, columns in map(own.slot, own)
-        }
-        solver = type(solver)(solver.source, parameters=values, **solver.options)
     with solver._lock:
-        solver._prepare()
-    return solver
+        if np.array_equal(own.shared, shared) and np.array_equal(own.per_stage, per_stage):
+            return _copies(solver, count)
+    values = {
+        info.name: (per_stage if info.per_stage else shared)[..., columns]
+        for info, columns in map(own.slot, own)
+    }
+    return _copies(type(solver)(solver.source, parameters=values, **solver.options), count)
 
 
 def _copies(solver: CompiledSolver, count: int) -> list[Exchange]:
