@@ -1,0 +1,334 @@
+"""A finite Markov decision process.
+
+Q(s, a) = r(s, a) + γ Σ_j P_a[s, j] V(j), and the optimal V is the best Q of each state.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from codegen import arrays
+from codegen.arrays import Array
+from codegen.errors import ModelError, SolveError
+from codegen.limits import MAX_WORKSPACE_BYTES
+from codegen.mdp import compiled, discounted, episodic, policies, tables
+from codegen.mdp import outcomes as listing
+from codegen.mdp.linear import policy_value
+from codegen.mdp.process import Estimate, Indices, Mask, Process, largest
+from codegen.mdp.request import METHODS, Request
+from codegen.progress import Progress
+from codegen.solvers import options
+
+Callback = Callable[[dict[str, float]], None]
+
+_DEFAULT_TOLERANCE = 1e-8
+# With no tolerance given, this share of the largest value will do where rounding allows no less.
+_RELATIVE_TOLERANCE = 1e-9
+_MAX_ITERATIONS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """No entry of `value` or `q` is further than `error_bound` from the optimal one."""
+
+    mdp: MDP = field(repr=False)
+    value: Array  # (S,)
+    policy: Indices  # (S,) indices of actions
+    error_bound: float
+    iterations: int
+    solve_time: float  # seconds
+
+    @cached_property
+    def q(self) -> Array:
+        """(S, A), infinitely bad for an action that a state lacks."""
+        return self.mdp.q(self.value)
+
+    def action(self, state: Hashable) -> Hashable:
+        """The best action in a state, both by their labels."""
+        return self.mdp.actions[self.policy[self.mdp.index(state)]]
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The optimum over a finite horizon. Row k is for stage k."""
+
+    value: Array  # (horizon + 1, S)
+    policy: Indices  # (horizon, S)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.value, self.policy))
+
+
+class MDP:
+    """`transitions` has shape (A, S, S), or is a list of A sparse matrices; `rewards`, (S, A).
+
+    `costs=` in place of rewards minimises. A reward of -inf (a cost of inf) marks an action that
+    a state lacks. `terminal` lists the states that are worth 0 and end the episode. `states` and
+    `actions` are labels, and `layout` is a map to draw on: rows of text, a character per state.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any = None,
+        discount: float = 0.99,
+        *,
+        costs: Any = None,
+        terminal: Any = None,
+        states: Any = None,
+        actions: Any = None,
+        layout: Sequence[str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        if (rewards is None) == (costs is None):
+            raise ModelError("Give an MDP either rewards, to maximise, or costs=, to minimise.")
+        if isinstance(discount, bool) or not (isinstance(discount, Real) and 0 <= discount <= 1):
+            raise ModelError(f"discount must be a number from 0 to 1, not {discount!r}.")
+        stacked = tables.stack(transitions)
+        self.name, self.maximises = name, costs is None
+        self.states = _labels(states, stacked.states, "states")
+        self.actions = _labels(actions, stacked.actions, "actions")
+        self.layout = _layout(layout, stacked.states)
+        self.is_terminal = _terminal_mask(terminal, self.states)
+        self._names = tables.Names(self.states, self.actions)
+        given, what = (rewards, "rewards") if self.maximises else (costs, "costs")
+        cost = self._signed(tables.payoffs(given, stacked, what))
+        self._process, self._action_of = tables.assemble(
+            stacked, cost, self.is_terminal, float(discount), self._names, self.maximises
+        )
+        self._scale = largest(self._process.cost)
+
+    @classmethod
+    def from_function(
+        cls,
+        states: Any,
+        actions: Any,
+        outcomes: listing.Outcomes,
+        discount: float = 0.99,
+        *,
+        costs: bool = False,
+        terminal: Any = None,
+        **keywords: Any,
+    ) -> MDP:
+        """`outcomes(state, action)` yields (probability, next state, reward).
+
+        States and actions are labels, or their number; `actions` may be a function of the state.
+        A state lacks an action that yields nothing. With `costs=True` the third item is a cost,
+        and a true fourth item ends the episode.
+        """
+        states = listing.labels(states, "states")
+        is_terminal = _terminal_mask(terminal, states)
+        ended = set(np.flatnonzero(is_terminal).tolist())
+        actions, actions_of = listing.offered(states, actions, ended)
+        lacking = math.inf if options.flag(costs, "costs") else -math.inf
+        names = tables.Names(states, actions)
+        stacked, mean = listing.tabulate(names, actions_of, outcomes, ended, lacking)
+        keywords |= {"costs" if costs else "rewards": mean, "states": states, "actions": actions}
+        return cls(stacked, discount=discount, terminal=is_terminal, **keywords)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float = 0.99, **keywords: Any) -> MDP:
+        """A toy-text environment. A `terminated` transition has no future."""
+        return cls.from_function(discount=discount, **(listing.of_gymnasium(env) | keywords))
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.states):,} states, {len(self.actions):,} actions"
+        return f"<MDP{f' {self.name}' if self.name else ''}: {sizes}, discount {self.discount}>"
+
+    @property
+    def discount(self) -> float:
+        return self._process.discount
+
+    def index(self, state: Hashable) -> int:
+        """Where a state's label stands in `states`, and so in every value and policy."""
+        try:
+            return self._places[state]
+        except (KeyError, TypeError):
+            raise ValueError(f"{state!r} is not among the states.") from None
+
+    def solve(
+        self,
+        tolerance: float | None = None,
+        method: str | None = None,
+        *,
+        max_iterations: int = _MAX_ITERATIONS,
+        initial_policy: Any = None,
+        callback: Callback | None = None,
+    ) -> Optimum:
+        """The optimal values, to within `tolerance`, and a policy that attains them.
+
+        `method` is "value_iteration", "policy_iteration" (from `initial_policy`, if given) or
+        "modified_policy_iteration"; by default, the fastest. Stopping short raises SolveError.
+        `callback` is given a dict of figures after each iteration.
+        """
+        started = time.perf_counter()
+        if method is not None:
+            options.one_of(*METHODS)(method, "method")
+        if initial_policy is not None and method != "policy_iteration":
+            raise ValueError('initial_policy needs method="policy_iteration".')
+        start = None if initial_policy is None else self._policies.rows(initial_policy)
+        request = self._request(method, tolerance, max_iterations, callback, start)
+        with self._named_errors():
+            found = _solve(self._process, request)
+            value, policy = self._values(found.value), self._action_of[found.policy]
+            seconds = time.perf_counter() - started
+            best = Optimum(self, value, policy, found.error_bound, request.watcher.rounds, seconds)
+            _require(found, request, tolerance is None, best)
+        return best
+
+    def evaluate(
+        self, policy: Any, method: str = "direct", *, tolerance: float | None = None
+    ) -> Array:
+        """The value of a policy: an action index per state, or (S, A) probabilities.
+
+        "direct" solves the linear system; "iterative" sweeps to within `tolerance`.
+        """
+        options.one_of("direct", "iterative")(method, "method")
+        chain = self._policies.chain(policy)
+        request = self._request(None, tolerance, _MAX_ITERATIONS)
+        with self._named_errors("under this policy, "):
+            if method == "iterative":
+                found = _solve(chain, request)
+                _require(found, request, tolerance is None)
+                return self._values(found.value)
+            if self.discount == 1:
+                return self._values(episodic.chain_value(chain, self._names.state))
+            return self._values(policy_value(chain))
+
+    def backward_induction(self, horizon: int, terminal_value: Any = 0) -> Schedule:
+        """The optimum over `horizon` stages, after which each state is worth `terminal_value`."""
+        horizon, S = options.whole(0)(horizon, "horizon"), len(self.states)
+        if (size := 32 * (horizon + 1) * (S + 1)) > MAX_WORKSPACE_BYTES:
+            raise ValueError(
+                f"{horizon:,} stages of {S:,} states would take {size / 2**30:,.1f} GiB of "
+                f"memory; the limit is {MAX_WORKSPACE_BYTES / 2**30:g} GiB."
+            )
+        last = self._costs_to_go(terminal_value, "terminal_value")
+        progress = Progress(self.name or "MDP")
+        with self._named_errors():
+            values, rows = compiled.induct(
+                self._process, horizon, last, lambda done: progress(f"stage {done:,}/{horizon:,}")
+            )
+        return Schedule(self._values(values), self._action_of[rows])
+
+    def q(self, value: Any) -> Array:
+        """The (S, A) worth of each action, if the next states are worth `value`."""
+        table = np.full((len(self.states), len(self.actions)), np.inf)
+        process = self._process
+        table[process.owner, self._action_of] = process.q(self._costs_to_go(value, "value"))
+        table[self.is_terminal] = 0
+        return self._signed(table)
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        return {label: index for index, label in enumerate(self.states)}
+
+    @property
+    def _policies(self) -> policies.Reader:
+        return policies.Reader(self._process, self._action_of, self.is_terminal, self._names)
+
+    def _signed(self, numbers: Array) -> Array:
+        """The solvers minimise. This goes either way, and leaves no negative zero."""
+        return 0.0 - numbers if self.maximises else numbers + 0.0
+
+    def _values(self, costs_to_go: Array) -> Array:
+        values = self._signed(costs_to_go)
+        values[..., self.is_terminal] = 0
+        return values
+
+    def _costs_to_go(self, given: Any, what: str) -> Array:
+        value = arrays.vector(given, len(self.states), what, broadcast=True)
+        return arrays.finite(self._values(value), what)
+
+    def _request(
+        self,
+        method: str | None,
+        tolerance: float | None,
+        max_iterations: int,
+        callback: Callback | None = None,
+        start: Indices | None = None,
+    ) -> Request:
+        if tolerance is None:
+            tolerance = _DEFAULT_TOLERANCE * min(1, self._scale or 1)
+        progress = Progress(self.name or "MDP")
+
+        def show(figures: dict[str, float]) -> None:
+            progress(f"iteration {figures['iteration']:,}, error {figures['error']:.2g}")
+
+        return Request(
+            method,
+            options.positive(tolerance, "tolerance"),
+            options.whole(1)(max_iterations, "max_iterations"),
+            compiled.Watcher(callback or show, is_eager=callback is not None),
+            self._names.state,
+            start,
+        )
+
+    @contextmanager
+    def _named_errors(self, setting: str = "") -> Iterator[None]:
+        try:
+            yield
+        except SolveError as error:
+            raise SolveError(f"{self.name or 'MDP'}: {setting}{error}", error.solution) from None
+
+
+def _solve(process: Process, request: Request) -> Estimate:
+    return (episodic if process.discount == 1 else discounted).solve(process, request)
+
+
+def _require(found: Estimate, request: Request, is_default: bool, best: Any = None) -> None:
+    bound, tolerance = found.error_bound, request.tolerance
+    if bound <= tolerance:
+        return
+    reached = f"the error bound is {bound:.2g}, above the tolerance {tolerance:.2g}"
+    if not request.rounds_left:
+        raise SolveError(f"after max_iterations={request.max_iterations}, {reached}.", best)
+    size = largest(found.value)
+    if not (is_default and bound <= _RELATIVE_TOLERANCE * size):
+        raise SolveError(
+            f"{reached}, and float64 allows no better with values up to {size:.2g} that look this "
+            "far ahead. Raise the tolerance, or lower the discount.",
+            best,
+        )
+
+
+def _labels(given: Any, count: int, kind: str) -> Sequence[Hashable]:
+    found = listing.labels(count if given is None else given, kind)
+    if len(found) != count:
+        raise ModelError(f"{kind} has {len(found)} labels, but the transitions have {count}.")
+    return found
+
+
+def _terminal_mask(terminal: Any, states: Sequence[Hashable]) -> Mask:
+    """From labels, or from a truth value per state."""
+    mask = np.zeros(len(states), bool)
+    if terminal is None:
+        return mask
+    is_many = isinstance(terminal, Iterable) and not isinstance(terminal, str)
+    given = list(terminal) if is_many else [terminal]
+    if len(given) == len(states) and all(isinstance(item, bool | np.bool_) for item in given):
+        return np.array(given, bool)
+    places = {label: index for index, label in enumerate(states)}
+    for label in given:
+        if not isinstance(label, Hashable) or label not in places:
+            raise ModelError(f"terminal lists {label!r}, which is not among the states.")
+        mask[places[label]] = True
+    return mask
+
+
+def _layout(rows: Sequence[str] | None, states: int) -> tuple[str, ...] | None:
+    if rows is None:
+        return None
+    rows = tuple(rows.split() if isinstance(rows, str) else rows)
+    if not (rows and all(isinstance(row, str) and len(row) * len(rows) == states for row in rows)):
+        raise ModelError(f"layout must be equal rows of text, with {states} characters in all.")
+    return rows

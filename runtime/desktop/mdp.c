@@ -1,0 +1,71 @@
+// Finite decision processes for Python. One library serves them all.
+#include "desktop/dp/sparse_process.h"
+// After the process that they sweep.
+#include "desktop/dp/sweeps.h"
+
+EXPORT size_t mdp_bytes(const Process *process) {
+  Sweeps w;
+  Arena counted = {NULL, ALIGNMENT};
+  take(&counted, 1, sizeof w);
+  lay_out_sweeps(&w, &counted, process);
+  return counted.used;
+}
+
+// `memory` must be zeroed.
+EXPORT void *mdp_begin(void *memory, const Process *process, double discount, double tolerance,
+                       bool evaluates) {
+  Arena arena = arena_in(memory);
+  Sweeps *w = take(&arena, 1, sizeof *w);
+  lay_out_sweeps(w, &arena, process);
+  w->policy.discount = discount, w->tolerance = tolerance;
+  begin_sweeps(w, evaluates ? METHOD_PLAIN : METHOD_VALUE_ITERATION);
+  return w;
+}
+
+// Go on until round `last`, and return a Status. `figures` is (rounds, error bound, switches).
+EXPORT int mdp_sweep(double *figures, void *sweeps, const Process *process, int last) {
+  Sweeps *w = sweeps;
+  Status status = STATUS_RUNNING;
+  while (status == STATUS_RUNNING && w->rounds < last) status = sweep(w, process);
+  figures[0] = w->rounds, figures[1] = w->error_bound, figures[2] = w->switches;
+  return (int)status;
+}
+
+EXPORT void mdp_finish(double *value, int32_t *row, const void *sweeps) {
+  const Sweeps *w = sweeps;
+  for (int32_t s = 0; s < w->policy.chain.states; s++)
+    value[s] = w->policy.value[s] + w->shift, row[s] = w->row[s];
+}
+
+// Backward induction, from values[stages] to values[0]. Each has a last entry of 0.
+EXPORT void mdp_induct(double *values, int32_t *rows, const Process *given, double discount,
+                       int stages) {
+  const Process process = *given;
+  const size_t states = (size_t)process.states;
+  for (size_t k = (size_t)stages; k-- > 0;) {
+    double *V = values + k * (states + 1);
+    for (int32_t s = 0; s < process.states; s++) {
+      const Contest c = best_row(&process, s, V + states + 1, discount);
+      V[s] = c.least, rows[k * states + (size_t)s] = c.row;
+    }
+  }
+}
+
+// A row cannot be part of a loop if it may lead to a state with no way back. `exits[s]` counts the
+// usable rows by which s can move; into[first[s]] up to into[first[s + 1]] are the rows that may
+// lead to s. `stack` is scratch, with an entry per state.
+EXPORT void mdp_prune(bool *is_usable, int32_t *exits, int32_t *stack, const int32_t *owner,
+                      const int32_t *first, const int32_t *into, int32_t states) {
+  int32_t height = 0;
+  for (int32_t s = 0; s < states; s++)
+    if (exits[s] == 0) stack[height++] = s;
+  while (height > 0) {
+    const int32_t s = stack[--height];
+    for (int32_t k = first[s]; k < first[s + 1]; k++) {
+      const int32_t row = into[k];
+      if (!is_usable[row] || owner[row] == s) continue;
+      is_usable[row] = false;
+      if (--exits[owner[row]] == 0) stack[height++] = owner[row];
+    }
+  }
+}
