@@ -23,7 +23,9 @@ def distances(process: Process, goals: Indices, is_usable: Mask | None = None) -
 def toward(process: Process, steps: Array, is_usable: Mask | None = None) -> Indices:
     """For each state that has one, a row that may bring it closer: the best of them on average."""
     matrix, steps = process.transitions, np.minimum(steps, len(steps))
-    is_closer = np.minimum.reduceat(steps[matrix.indices], matrix.indptr[:-1]) < steps[process.owner]
+    is_closer = (
+        np.minimum.reduceat(steps[matrix.indices], matrix.indptr[:-1]) < steps[process.owner]
+    )
     score = np.where(is_closer, matrix @ steps, 2.0 * len(steps))
     return process.least(score if is_usable is None else np.where(is_usable, score, np.inf))
 

@@ -19,12 +19,12 @@ import numpy as np
 from codegen import arrays
 from codegen.arrays import Array
 from codegen.errors import ModelError, SolveError
-from codegen.limits import MAX_WORKSPACE_BYTES
 from codegen.mdp import compiled, discounted, episodic, policies, tables
 from codegen.mdp import outcomes as listing
 from codegen.mdp.linear import policy_value
 from codegen.mdp.process import Estimate, Indices, Mask, Process, largest
 from codegen.mdp.request import METHODS, Request
+from codegen.native import loader
 from codegen.progress import Progress
 from codegen.solvers import options
 
@@ -38,7 +38,7 @@ _MAX_ITERATIONS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """No entry of `value` or `q` is further than `error_bound` from the optimal one."""
+    """No entry of `value` is further than `error_bound` from the optimal one."""
 
     mdp: MDP = field(repr=False)
     value: Array  # (S,)
@@ -75,6 +75,16 @@ class MDP:
     a state lacks. `terminal` lists the states that are worth 0 and end the episode. `states` and
     `actions` are labels, and `layout` is a map to draw on: rows of text, a character per state.
     """
+
+    name: str | None
+    maximises: bool
+    states: Sequence[Hashable]
+    actions: Sequence[Hashable]
+    is_terminal: Mask
+    _names: tables.Names
+    _process: Process
+    _action_of: Indices
+    _scale: float
 
     def __init__(
         self,
@@ -207,11 +217,7 @@ class MDP:
     def backward_induction(self, horizon: int, terminal_value: Any = 0) -> Schedule:
         """The optimum over `horizon` stages, after which each state is worth `terminal_value`."""
         horizon, S = options.whole(0)(horizon, "horizon"), len(self.states)
-        if (size := 32 * (horizon + 1) * (S + 1)) > MAX_WORKSPACE_BYTES:
-            raise ValueError(
-                f"{horizon:,} stages of {S:,} states would take {size / 2**30:,.1f} GiB of "
-                f"memory; the limit is {MAX_WORKSPACE_BYTES / 2**30:g} GiB."
-            )
+        loader.check_memory(32 * (horizon + 1) * (S + 1), f"{horizon:,} stages of {S:,} states")
         last = self._costs_to_go(terminal_value, "terminal_value")
         progress = Progress(self.name or "MDP")
         with self._named_errors():
@@ -282,7 +288,8 @@ class MDP:
 
 
 def _solve(process: Process, request: Request) -> Estimate:
-    return (episodic if process.discount == 1 else discounted).solve(process, request)
+    solve = episodic.solve if process.discount == 1 else discounted.solve
+    return solve(process, request)
 
 
 def _require(found: Estimate, request: Request, is_default: bool, best: Any = None) -> None:

@@ -1,0 +1,290 @@
+"""Finite decision processes, against known values, a linear program and exact arithmetic."""
+
+import math
+import pickle
+from fractions import Fraction
+from itertools import pairwise
+
+import gymnasium
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from codegen import MDP, SolveError
+from codegen.library import read_model
+from codegen.mdp import compiled, policy_iteration
+from tests.processes import (
+    FOREST_VALUES,
+    METHODS,
+    exact_error,
+    exact_optimum,
+    exact_values,
+    forest,
+    forest_tables,
+    gambler,
+    linear_program,
+    random_tables,
+)
+from tests.support import MODELS
+
+every_method = pytest.mark.parametrize("method", METHODS)
+seeds = st.integers(0, 2**32 - 1)
+
+
+def listed(table, discount=1, **keywords):
+    """From {state: {action: [(probability, next, reward), ...]}}; the state "end" is terminal."""
+    return MDP.from_function(
+        [*table, "end"], table.get, lambda s, a: table[s][a], discount, terminal=["end"], **keywords
+    )
+
+
+@every_method
+@pytest.mark.parametrize(
+    ("environment", "discount", "state", "expected"),
+    [
+        ("FrozenLake-v1", 0.99, 0, 0.5420259320),
+        ("FrozenLake8x8-v1", 0.99, 0, 0.4146403618),
+        ("FrozenLake-v1", 1, 0, 14 / 17),
+        ("FrozenLake8x8-v1", 1, 0, 1),
+        ("CliffWalking-v1", 0.9, 36, -7.458134172),
+        ("CliffWalking-v1", 1, 36, -13),
+    ],
+)
+def test_gymnasium(environment, discount, state, expected, method):
+    mdp = MDP.from_gymnasium(gymnasium.make(environment), discount)
+    best = mdp.solve(1e-10, method)
+    assert best.error_bound <= 1e-10
+    assert best.value[state] == pytest.approx(expected, abs=1e-9)
+    assert_allclose(mdp.evaluate(best.policy), best.value, rtol=0, atol=1e-9)
+    assert_allclose(best.q.max(axis=1), best.value, rtol=0, atol=1e-9)
+
+
+@every_method
+def test_forest(method):
+    best = forest().solve(1e-9, method)
+    assert_allclose(best.value, FOREST_VALUES, rtol=0, atol=1e-9)
+    assert_array_equal(best.policy, [0, 0, 0])
+    assert_allclose(best.q[:, 1], np.arange(3) + 0.96 * FOREST_VALUES[0])
+
+
+@every_method
+@pytest.mark.parametrize("least_stake", [0, 1])
+def test_gambler_attains_its_values_though_staking_nothing_ties(method, least_stake):
+    mdp = gambler(least_stake)
+    best = mdp.solve(method=method)
+    assert_allclose(best.value[[25, 50, 75]], [0.16, 0.4, 0.64], rtol=0, atol=1e-12)
+    assert_allclose(mdp.evaluate(best.policy), best.value, rtol=0, atol=1e-12)
+    assert best.action(50) == 50
+
+
+@every_method
+def test_the_span_counts_the_end_of_an_episode(method):
+    mdp = MDP.from_function(1, 1, lambda s, a: [(0.5, 0, 1), (0.5, 0, 1, True)], 0.99)
+    assert mdp.solve(method=method).value[0] == pytest.approx(1 / 0.505, abs=1e-8)
+
+
+def test_the_shipped_lake_is_gymnasiums():
+    ours = read_model(MODELS / "frozen_lake.py")
+    theirs = MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"))
+    values = np.random.default_rng(0).normal(size=16)
+    assert_allclose(ours.q(values), theirs.q(values), atol=1e-15)
+    assert (ours.layout, ours.actions) == (theirs.layout, theirs.actions)
+
+
+def test_the_shipped_inventory_orders_up_to_one_level_below_another():
+    best = read_model(MODELS / "inventory.py").solve()
+    ordering = np.flatnonzero(best.policy)
+    assert_array_equal(ordering, np.arange(len(ordering)))
+    assert len(ordering) > 1 and len(set(ordering + best.policy[ordering])) == 1
+    assert_allclose(best.q.min(axis=1), best.value, rtol=0, atol=1e-7)
+
+
+@settings(max_examples=40)
+@given(seeds, st.integers(2, 30), st.sampled_from([0, 0.5, 0.95, 0.999]), st.booleans())
+def test_agrees_with_a_linear_program(seed, S, discount, minimises):
+    random = np.random.default_rng(seed)
+    matrices, R = random_tables(seed, S, 3, int(random.integers(1, 5)))
+    R[:, 1:][random.random((S, 2)) < 0.3] = -np.inf
+    terminal = list(range(random.integers(2)))
+    expected = linear_program(np.array([m.toarray() for m in matrices]), R, discount, terminal)
+    payoff = {"costs": -R} if minimises else {"rewards": R}
+    mdp = MDP(matrices, discount=discount, terminal=terminal, **payoff)
+    for method in METHODS:
+        for tolerance in 1e-1, 1e-6:
+            best = mdp.solve(tolerance, method)
+            error = np.abs((-best.value if minimises else best.value) - expected).max()
+            assert error - 1e-9 <= best.error_bound <= tolerance
+            assert np.abs(mdp.evaluate(best.policy) - best.value).max() <= 3 * tolerance
+
+
+@settings(max_examples=25)
+@given(seeds, st.sampled_from([0.3, 0.99, 0.9999]), st.sampled_from([1e-9, 1, 1e7]))
+def test_the_bound_is_true_down_to_the_last_digit(seed, discount, scale):
+    matrices, R = random_tables(seed, 4, 2, 1 + seed % 3)
+    P, R = np.array([m.toarray() for m in matrices]), scale * (R + seed % 5)
+    mdp, exact = MDP(P, R, discount), exact_optimum(P, R, discount)
+    for method in METHODS:
+        for tolerance in None, 1e-8, 1e-300:
+            try:
+                best = mdp.solve(tolerance, method)
+            except SolveError as error:
+                assert "float64 allows no better" in str(error)
+                assert tolerance == 1e-300 or (tolerance, scale) == (1e-8, 1e7)
+                best = error.solution
+            assert exact_error(best.value, exact) <= best.error_bound
+
+
+@settings(max_examples=150)
+@given(seeds)
+def test_undiscounted_values_are_exact_or_refused(seed):
+    random = np.random.default_rng(seed)
+    P = random.multinomial(2, np.full(4, 0.25), (2, 4)) / 2
+    R = random.choice([0, 0, 0, -1, -2, -math.pi, 1], (4, 2)).astype(float)
+    if seed % 4:
+        P[:, 0], R[0] = np.eye(4)[0], 0
+    mdp, exact = MDP(P, R, 1), exact_optimum(P, R, 1)
+    for method in METHODS:
+        if math.inf in map(abs, exact):
+            with pytest.raises(SolveError, match="no finite value"):
+                mdp.solve(method=method)
+        else:
+            best = mdp.solve(method=method)
+            assert exact_error(best.value, exact) <= best.error_bound <= 1e-12
+            assert exact_error(best.value, exact_values(P, R, 1, best.policy)) <= 1e-12
+
+
+@every_method
+@pytest.mark.parametrize("discount", [0.99, 1])
+def test_stopping_short_raises_with_a_true_bound(method, discount):
+    mdp = MDP.from_gymnasium(gymnasium.make("FrozenLake8x8-v1"), discount)
+    if discount == 1:
+        mdp = gambler(goal=60, win=0.55)
+    worst = np.argmin(np.where(np.isfinite(q := mdp.solve().q), q, np.inf), axis=1)
+    start = {"initial_policy": worst} if method == "policy_iteration" else {}
+    with pytest.raises(SolveError, match="max_iterations=1,") as caught:
+        mdp.solve(method=method, max_iterations=1, **start)
+    stopped = caught.value.solution
+    assert 1e-8 < np.abs(stopped.value - mdp.solve().value).max() <= stopped.error_bound
+
+
+@every_method
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"a": {"stay": [(1, "a", 1e-20)], "go": [(1, "end", 5)]}}, "'a' a loop gains"),
+        (
+            {"a": {0: [(1, "b", 2)], 1: [(1, "end", 0)]}, "b": {0: [(1, "a", -1.999)]}},
+            "'a' a loop gains",
+        ),
+        ({"a": {0: [(1, "end", 1)]}, "b": {0: [(1, "b", -1)]}}, "'b' the episode never ends"),
+    ],
+)
+def test_an_infinite_value_is_an_error(method, table, cause):
+    with pytest.raises(SolveError, match=cause):
+        listed(table).solve(method=method)
+
+
+@every_method
+def test_a_loop_whose_rewards_cancel_is_no_gain(method):
+    table = {
+        "a": {"on": [(1, "b", 0.1)], "off": [(1, "end", 0.3)]},
+        "b": {"on": [(1, "a", -0.1)], "off": [(1, "end", 0.25)]},
+    }
+    assert_allclose(listed(table).solve(method=method).value, [0.35, 0.25, 0])
+
+
+@every_method
+def test_a_long_walk_is_certified(method):
+    n = 400
+    walk = sp.diags([0.5, 0.5], [-1, 1], shape=(n + 1, n + 1))
+    best = MDP([walk], costs=np.ones(n + 1), discount=1, terminal=[0, n]).solve(1e-8, method)
+    assert np.abs(best.value - np.arange(n + 1) * np.arange(n, -1, -1)).max() <= best.error_bound
+
+
+def test_a_discount_next_to_1_takes_few_iterations():
+    ring = np.roll(np.eye(50), 7, axis=1)
+    R, discount = np.arange(50.0) % 3, 1 - 1e-7
+    best = MDP([ring], R, discount).solve()
+    lap = sum(Fraction(discount) ** k * Fraction(R[7 * k % 50]) for k in range(50))
+    assert exact_error(best.value[:1], [lap / (1 - Fraction(discount) ** 50)]) <= best.error_bound
+    assert best.iterations < 1000
+
+
+def test_policy_iteration_never_worsens_and_keeps_ties():
+    process = MDP(*random_tables(1, 60, 4, 2), discount=0.95)._process
+    rounds = list(policy_iteration.rounds(process, process.first[:-1], compiled.unwatched()))
+    assert len(rounds) > 2
+    assert all((b.value <= a.value + 1e-12).all() for a, b in pairwise(rounds))
+
+    P, R = forest_tables()
+    twice = MDP([P[0], P[0], P[1]], R[:, [0, 0, 1]], 0.96)
+    best = twice.solve(method="policy_iteration", initial_policy=[1, 0, 1])
+    assert (best.policy.tolist(), best.iterations) == ([1, 0, 1], 1)
+
+
+@pytest.mark.parametrize("method", ["direct", "iterative"])
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_evaluates_plain_and_stochastic_policies(method, discount):
+    matrices, R = random_tables(2, 12, 3, 6)
+    P, random = np.array([m.toarray() for m in matrices]), np.random.default_rng(3)
+    mdp, actions = MDP(matrices, R, discount, terminal=[11]), random.integers(3, size=12)
+    for policy in actions, random.dirichlet(np.ones(3), 12):
+        chances = np.eye(3)[policy] if policy.ndim == 1 else policy
+        chain = np.einsum("sa,asj->sj", chances, P)[:11, :11]
+        expected = np.linalg.solve(np.eye(11) - discount * chain, (chances * R).sum(axis=1)[:11])
+        assert_allclose(mdp.evaluate(policy, method), [*expected, 0], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("method", ["direct", "iterative"])
+def test_a_policy_that_never_ends(method):
+    assert not gambler(least_stake=0).evaluate(np.zeros(101), method).any()
+    cliff = MDP.from_gymnasium(gymnasium.make("CliffWalking-v1"), 1)
+    with pytest.raises(SolveError, match="under this policy, from state 0 the episode never ends"):
+        cliff.evaluate(np.zeros(48), method)
+
+
+def test_backward_induction():
+    matrices, R = random_tables(4, 9, 3, 3)
+    R[2, 0] = -np.inf
+    P, V = np.array([m.toarray() for m in matrices]), np.arange(9.0)
+    plan = MDP(P, R, 0.9, terminal=[8]).backward_induction(5, terminal_value=V)
+    assert (plan.value.shape, plan.policy.shape) == ((6, 9), (5, 9))
+    for k in reversed(range(5)):
+        V[8] = 0
+        assert_allclose(plan.value[k + 1], V)
+        Q = R + 0.9 * (P @ V).T
+        V = Q.max(axis=1)
+        assert_array_equal(plan.policy[k, :8], Q.argmax(axis=1)[:8])
+    assert_allclose(plan.value[0, :8], V[:8])
+    assert_allclose(forest().backward_induction(800).value[0], FOREST_VALUES)
+    assert_array_equal(forest().backward_induction(0, 2).value, [[2, 2, 2]])
+
+
+def test_a_large_tangled_process_is_neither_made_dense_nor_factored():
+    matrices, R = random_tables(5, 30_000, 2, 4)
+    mdp = MDP(matrices, R, 0.95)
+    best = mdp.solve(method="policy_iteration")
+    Q = R + 0.95 * np.column_stack([m @ best.value for m in matrices])
+    assert_allclose(Q.max(axis=1), best.value, rtol=0, atol=1e-9)
+    assert_allclose(mdp.solve().value, best.value, rtol=0, atol=2e-8)
+
+
+def test_a_callback_sees_each_round_and_can_stop_the_run():
+    seen = []
+    best = forest().solve(method="value_iteration", callback=seen.append)
+    assert [row["iteration"] for row in seen] == list(range(1, best.iterations + 1))
+    assert seen[-1]["error"] == best.error_bound
+
+
+def test_overflow_is_an_error():
+    for method in METHODS:
+        with pytest.raises(SolveError, match="overflow"):
+            MDP([[[1]]], [[1e308]], 0.99).solve(method=method)
+
+
+def test_pickles():
+    best = pickle.loads(pickle.dumps(forest().solve()))
+    assert_allclose(best.mdp.solve().q, best.q)
