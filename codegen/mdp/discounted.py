@@ -1,48 +1,71 @@
-"""The optimal values at a discount below 1, with a bound on their error."""
+"""The optimal values at a discount below 1, with a bound on their error.
+
+Sweeps give the bound. Where rounding in large values keeps it above the tolerance, what is left of
+the error is solved for by itself, as the values of the shaped process.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from codegen.mdp import compiled, policy_iteration
-from codegen.mdp.process import EPSILON, Estimate, Process, largest
+from codegen.mdp.process import EPSILON, Estimate, Indices, Process, largest
 from codegen.mdp.request import Request
 from codegen.solution import Status
 
 # By default, a process that sweeps have not solved by then goes to policy iteration.
 _SWEEP_ROUNDS = 300
+_BOUNDING_ROUNDS = 20
 
 
 def solve(process: Process, request: Request) -> Estimate:
     """It may stop short of the tolerance, but `error_bound` is true."""
-    tolerance, watcher, policy = request.tolerance, request.watcher, request.policy
-    if request.method != "policy_iteration":
-        most = request.rounds_left if request.method else min(request.rounds_left, _SWEEP_ROUNDS)
-        found, status = compiled.sweep(process, tolerance, most, request.evaluates, watcher)
-        if status is Status.CONVERGED or not request.rounds_left:
-            return found
-        if status is Status.STALLED:
-            return _refined(process, found, request, request.rounds_left, watcher)
-        policy = found.policy
+    if request.method == "policy_iteration":
+        start = process.least(process.cost) if request.policy is None else request.policy
+        return _by_policies(process, start, request)
+    status = Status.RUNNING
 
-    policy = process.least(process.cost) if policy is None else policy
-    found = policy_iteration.iterate(process, policy, request.rounds_left, watcher)
-    most = _SWEEP_ROUNDS if request.rounds_left else 1
-    bounded = _refined(process, found, request, most, compiled.unwatched())
+    def sweep(swept: Process, tolerance: float) -> Estimate:
+        nonlocal status
+        most = request.rounds_left if request.method else min(request.rounds_left, _SWEEP_ROUNDS)
+        found, status = compiled.sweep(swept, tolerance, most, request.evaluates, request.watcher)
+        return found
+
+    found = sweep(process, request.tolerance)
+    if status is Status.STALLED and request.rounds_left:
+        found = _corrected(process, found, request.tolerance, sweep)
+    if status is Status.RUNNING and request.rounds_left:
+        return _by_policies(process, found.policy, request)
+    return found
+
+
+def _by_policies(process: Process, start: Indices, request: Request) -> Estimate:
+    found = policy_iteration.iterate(process, start, request.rounds_left, request.watcher)
+    quiet = compiled.unwatched()
+
+    def sweep(shaped: Process, tolerance: float) -> Estimate:
+        most = _BOUNDING_ROUNDS if request.rounds_left else 1
+        return compiled.sweep(shaped, tolerance, most, True, quiet)[0]
+
+    def solve_and_sweep(shaped: Process, tolerance: float) -> Estimate:
+        rest = policy_iteration.iterate(shaped, found.policy, _BOUNDING_ROUNDS, quiet)
+        return _corrected(shaped, rest, tolerance, sweep)
+
+    bounded = _corrected(process, found, request.tolerance, sweep)
+    if bounded.error_bound > request.tolerance and request.rounds_left:
+        return _corrected(process, found, request.tolerance, solve_and_sweep)
+    # The sweeps know nothing of the ties that policy iteration kept.
     return replace(bounded, policy=found.policy)
 
 
-def _refined(
-    process: Process, found: Estimate, request: Request, most_rounds: int, watcher: compiled.Watcher
+def _corrected(
+    process: Process, found: Estimate, tolerance: float, solve: Callable[[Process, float], Estimate]
 ) -> Estimate:
-    """Sweep for what is left of the error, which rounding in the values themselves would hide."""
     shaped, cost_error = process.shaped(found.value)
     floor = cost_error / (1 - process.discount) + EPSILON * largest(found.value)
-    tolerance = max(request.tolerance - floor, floor / 8) * 0.99
-    most = min(most_rounds, _SWEEP_ROUNDS) if request.method is None else most_rounds
-    rest, _ = compiled.sweep(shaped, tolerance, most, request.evaluates, watcher)
-    value = found.value + rest.value
-    bound = np.nextafter(floor + rest.error_bound + EPSILON * largest(rest.value), np.inf)
-    return Estimate(value, rest.policy, float(bound), found.iterations + rest.iterations)
+    rest = solve(shaped, 0.99 * max(tolerance - floor, floor / 8))
+    # Each shaped cost that matters is about as small as the rest, and was rounded once.
+    rounding = 2 * EPSILON * largest(rest.value) / (1 - process.discount)
+    bound = (floor + rest.error_bound + rounding) * (1 + 4 * EPSILON)
+    return replace(rest, value=found.value + rest.value, error_bound=bound)

@@ -43,7 +43,7 @@ def solve(process: Process, request: Request) -> Estimate:
         tolerance, evaluates = request.tolerance, request.evaluates
         start = compiled.sweep(merged, tolerance, most, evaluates, request.watcher)[0].policy
     elif request.policy is not None:
-        start = merged.least(1.0 - np.isin(former, request.policy))
+        start = merged.least(~np.isin(former, request.policy))
 
     def iterate(preferred: Indices | None) -> Estimate:
         policy, most = _ending(merged, preferred), request.rounds_left
@@ -126,7 +126,7 @@ def _error_bound(process: Process, found: Estimate) -> float:
     low = replace(shaped, cost=shaped.cost - padding)
     neutral = Loops.among(low, np.abs(shaped.cost) <= tie)
     low, former = neutral.merged(may_stay=False)
-    policy = _ending(low, low.least(1.0 - np.isin(former, found.policy)))
+    policy = _ending(low, low.least(~np.isin(former, found.policy)))
     try:
         below = policy_iteration.iterate(
             low, policy, _BOUNDING_ROUNDS, compiled.unwatched(), _must_end

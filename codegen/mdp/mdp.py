@@ -54,7 +54,7 @@ class Optimum:
 
     def action(self, state: Hashable) -> Hashable:
         """The best action in a state, both by their labels."""
-        return self.mdp.actions[self.policy[self.mdp.index(state)]]
+        return self.mdp.actions[int(self.policy[self.mdp.index(state)])]
 
 
 @dataclass(frozen=True, eq=False)

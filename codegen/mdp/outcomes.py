@@ -89,7 +89,7 @@ def tabulate(
                 rows.append(action * S + state)
                 columns.append(successor)
                 chances.append(chance)
-    matrix = sp.csr_array((chances, (rows, columns)), shape=(A * S, S + 1))
+    matrix = sp.csr_array((np.array(chances), (np.array(rows), np.array(columns))), shape=(A * S, S + 1))
     return Stacked(matrix, S, A), mean
 
 
@@ -131,9 +131,10 @@ def of_gymnasium(environment: Any) -> dict[str, Any]:
         every = [outcome for action in actions for outcome in outcomes(state, action)]
         return bool(every) and all(is_last and paid == 0 for _, _, paid, is_last in every)
 
-    arguments = {"states": states, "actions": actions, "outcomes": outcomes}
+    arguments: dict[str, Any] = {"states": states, "actions": actions, "outcomes": outcomes}
+    shape: Sequence[int] = getattr(inner, "shape", ())
     if np.size(getattr(inner, "desc", ())) == states:
         arguments["layout"] = ["".join(row) for row in np.asarray(inner.desc).astype(str)]
-    elif math.prod(shape := getattr(inner, "shape", ())) == states and len(shape) == 2:
+    elif math.prod(shape) == states and len(shape) == 2:
         arguments["layout"] = [" " * shape[1]] * shape[0]
     return arguments | {"terminal": list(filter(is_terminal, range(states)))}

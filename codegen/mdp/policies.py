@@ -35,7 +35,7 @@ class Reader:
     def rows(self, policy: Any) -> Indices:
         process, A = self.process, len(self.names.actions)
         chosen = arrays.vector(policy, process.states, "The policy")
-        rows = process.least(1.0 - (self.action_of == chosen[process.owner]))
+        rows = process.least(self.action_of != chosen[process.owner])
         if (is_bad := (self.action_of[rows] != chosen) & ~self.is_terminal).any():
             state = int(np.argmax(is_bad))
             if chosen[state] in range(A):

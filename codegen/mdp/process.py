@@ -54,7 +54,7 @@ class Process:
         q: Array = self.cost + self.discount * (self.transitions @ np.append(value, 0))
         return q
 
-    def least(self, score: Array) -> Indices:
+    def least(self, score: Array | Mask) -> Indices:
         """Each state's first row of least score."""
         is_least = score == np.minimum.reduceat(score, self.first[:-1])[self.owner]
         rows = np.flatnonzero(is_least)
@@ -66,7 +66,7 @@ class Process:
 
     def mixing(self, weights: Array) -> Process:
         """Under the policy that takes each row with this probability."""
-        mix = sp.csr_array((weights, np.arange(len(weights)), self.first), copy=True)
+        mix: Matrix = sp.csr_array((weights, np.arange(len(weights)), self.first), copy=True)
         mix.eliminate_zeros()
         chain = mix @ self.transitions
         return Process(np.arange(self.states), chain, mix @ self.cost, self.discount)

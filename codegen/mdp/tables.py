@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +61,7 @@ def stack(transitions: Any) -> Stacked:
             )
     if sum(block.nnz for block in blocks) + states > MAX_ENTRIES:
         raise ModelError(f"transitions may have {MAX_ENTRIES:,} nonzero entries at most.")
-    matrix = sp.csr_array(sp.vstack(blocks, format="csr"))
+    matrix: Matrix = sp.csr_array(sp.vstack(blocks, format="csr"))
     matrix.resize((matrix.shape[0], states + 1))
     return Stacked(matrix, states, len(blocks))
 
@@ -89,7 +89,7 @@ def _block(given: Any, action: int) -> Matrix:
 def payoffs(given: Any, stacked: Stacked, what: str) -> Array:
     """The (S, A) table of mean rewards or costs, from that, from (S,) or from (A, S, S)."""
     S, A = stacked.states, stacked.actions
-    table = arrays.numbers(given.toarray() if sp.issparse(given) else given, what)
+    table = arrays.numbers(given, what)
     if table.shape == (S, A):
         return table
     if table.shape == (S,):
@@ -127,21 +127,25 @@ def assemble(
         )
 
     owner, action_of = np.nonzero(has_action)
+
+    def name_row(row: int) -> str:
+        return names.pair(owner[row], action_of[row])
+
     ends = is_terminal[owner]
     ending = sp.csr_array(([1.0], ([0], [S])), shape=(1, S + 1))
     matrix = sp.vstack([stacked.matrix, ending], format="csr")
     matrix = sp.csr_array(matrix[np.where(ends, A * S, action_of * S + owner)])
-    _normalise(matrix, lambda row: names.pair(owner[row], action_of[row]), names, lacking)
+    _normalise(matrix, name_row, names, lacking)
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     row_cost = np.where(ends, 0, cost[owner, action_of])
     return Process(owner.astype(np.int32), matrix, row_cost, discount), action_of
 
 
-def _normalise(matrix: Matrix, name_row: Any, names: Names, lacking: str) -> None:
+def _normalise(matrix: Matrix, name_row: Callable[[int], str], names: Names, lacking: str) -> None:
     is_bad = ~((matrix.data >= 0) & (matrix.data < np.inf))
     if is_bad.any():
-        entry = np.argmax(is_bad)
-        row, column = np.searchsorted(matrix.indptr, entry, "right") - 1, matrix.indices[entry]
+        entry = int(np.argmax(is_bad))
+        row, column = int(np.searchsorted(matrix.indptr, entry, "right")) - 1, matrix.indices[entry]
         outcome = names.state(column) if column < len(names.states) else "the end"
         raise ModelError(f"{name_row(row)}: the probability of {outcome} is {matrix.data[entry]}.")
     matrix.sum_duplicates()
@@ -149,7 +153,7 @@ def _normalise(matrix: Matrix, name_row: Any, names: Names, lacking: str) -> Non
     sums = matrix @ np.ones(matrix.shape[1])
     excess = np.abs(sums - 1)
     if (is_off := excess > SUM_TOLERANCE).any():
-        row = np.argmax(is_off)
+        row = int(np.argmax(is_off))
         hint = f" Mark an action that the state lacks by {lacking}, or list the state in terminal=."
         raise ModelError(
             f"{name_row(row)}: the probabilities sum to {sums[row]:.10g}, not 1."

@@ -89,6 +89,11 @@ INLINE void add_drift(Sweeps *w) {
   w->drift += span_of(moves) + 8 * DBL_EPSILON * (w->drift + largest) + 4 * w->noise;
 }
 
+// The most by which rounding, of the probabilities too, moves a Q among values of this size.
+INLINE double rounding(const Process *process, double size) {
+  return (process->width + 4) * DBL_EPSILON * size;
+}
+
 // V <- min Q, with the policy that attains it. A state keeps its row on a tie.
 OUTLINE Range improve(Sweeps *w, const Process *given, bool is_in_place) {
   Evaluation *e = &w->policy;
@@ -122,8 +127,7 @@ OUTLINE Range improve(Sweeps *w, const Process *given, bool is_in_place) {
   }
   if (!w->rounds) adopt_all(e, &process, w->row);
   if (!is_in_place) swap_values(e);
-  // The most by which rounding, of the probabilities too, has moved a Q that matters.
-  w->noise = (process.width + 4) * DBL_EPSILON * fmax(values.high, -values.low);
+  w->noise = rounding(&process, fmax(values.high, -values.low));
   return changes;
 }
 
@@ -156,13 +160,14 @@ OUTLINE Status sweep(Sweeps *w, const Process *process) {
 
   // The fixed point lies between V + reach low and V + reach high (MacQueen): take the middle.
   w->shift = reach * (changes.low + changes.high) / 2;
-  const double floor =
-      (1 + reach) * w->noise + 4 * DBL_EPSILON * (fabs(w->shift) + reach * w->span);
+  const double remaining = reach * fmax(changes.high, -changes.low);
+  const double floor = (1 + reach) * (w->noise + rounding(process, remaining));
   w->error_bound = (discount < 1 ? reach / 2 : 1) * w->span + floor;
   if (!(w->error_bound <= DBL_MAX)) return STATUS_NOT_FINITE;
   if (w->error_bound <= w->tolerance) return STATUS_CONVERGED;
   const bool is_idle = w->idle_rounds >= PATIENCE && w->span <= 2 * floor;
-  return w->span <= w->noise || is_idle ? STATUS_STALLED : STATUS_RUNNING;
+  const bool is_mostly_rounding = floor > w->tolerance && w->error_bound < 1.25 * floor;
+  return w->span <= w->noise || is_mostly_rounding || is_idle ? STATUS_STALLED : STATUS_RUNNING;
 }
 
 #endif
