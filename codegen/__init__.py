@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from codegen.errors import SolveError as SolveError
     from codegen.library import Library as Library
     from codegen.library import load as load
+    from codegen.mdp.mdp import MDP as MDP
     from codegen.model.declarations import Parameter as Parameter
     from codegen.model.declarations import Soft as Soft
     from codegen.model.lookup import lookup as lookup
@@ -24,6 +25,7 @@ _HOMES = {
     "BatchSolution": "solvers.batch.solution",
     "BuildError": "errors",
     "Library": "library",
+    "MDP": "mdp.mdp",
     "Model": "model.model",
     "ModelError": "errors",
     "Parameter": "model.declarations",

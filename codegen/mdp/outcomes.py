@@ -89,7 +89,9 @@ def tabulate(
                 rows.append(action * S + state)
                 columns.append(successor)
                 chances.append(chance)
-    matrix = sp.csr_array((np.array(chances), (np.array(rows), np.array(columns))), shape=(A * S, S + 1))
+    matrix = sp.csr_array(
+        (np.array(chances), (np.array(rows), np.array(columns))), shape=(A * S, S + 1)
+    )
     return Stacked(matrix, S, A), mean
 
 

@@ -4,7 +4,7 @@
 #include "desktop/dp/sweeps.h"
 
 EXPORT size_t mdp_bytes(const Process *process) {
-  Sweeps w;
+  Sweeps w = {0};
   Arena counted = {NULL, ALIGNMENT};
   take(&counted, 1, sizeof w);
   lay_out_sweeps(&w, &counted, process);

@@ -13,6 +13,7 @@ typedef struct {
   Process chain;
   double discount;
   double *value, *next;  // with a last entry of 0, for the end of an episode
+  bool is_swapped;       // their places, which a copy must know
   double *gain;          // solves a state's equation for its own value
   double *step;          // what the last two sweeps in place added
 } Evaluation;
@@ -20,8 +21,9 @@ typedef struct {
 INLINE void lay_out_evaluation(Evaluation *e, Arena *arena, const Process *process) {
   const size_t states = (size_t)process->states;
   lay_out_chain(&e->chain, arena, process);
-  e->value = take(arena, states + 1, sizeof(double));
-  e->next = take(arena, states + 1, sizeof(double));
+  double *one = take(arena, states + 1, sizeof(double));
+  double *other = take(arena, states + 1, sizeof(double));
+  e->value = e->is_swapped ? other : one, e->next = e->is_swapped ? one : other;
   e->gain = take(arena, states, sizeof(double));
   e->step = take(arena, states, sizeof(double));
 }
@@ -49,7 +51,7 @@ INLINE double row_value(const Process *process, int32_t row, const double *V, do
 
 INLINE void swap_values(Evaluation *e) {
   double *value = e->value;
-  e->value = e->next, e->next = value;
+  e->value = e->next, e->next = value, e->is_swapped = !e->is_swapped;
 }
 
 // Make this row the policy's for state s.
