@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import casadi as ca
 
+from codegen.derive import saturation
 from codegen.model import graph, tables
 from codegen.model.graph import Node
 from codegen.model.problem import Constraint, Problem
@@ -67,12 +68,14 @@ def differentiable(problem: Problem, precision: str) -> Problem:
 
 
 def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
-    if not graph.operations(expression) & {"sqrt", "hypot", "pow", "constpow", "fabs"}:
+    awkward = {"sqrt", "hypot", "pow", "constpow", "fabs", *saturation.OPERATIONS}
+    if not graph.operations(expression) & awkward:
         return expression
     symbols = ca.symvar(expression)
     trace = graph.trace(graph.function([graph.column(symbols)], [expression]))
     nodes, is_sum_of_squares = trace.nodes, graph.sums_of_squares(trace.nodes)
     values: list[ca.SX] = []
+    saturating = saturation.Saturation(nodes, values)
     # Products with a factor |a|, as (a, the other factors).
     magnitudes: dict[int, tuple[int, ca.SX]] = {}
 
@@ -101,6 +104,8 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
             return symbols[node.value[1]]
         if node.op in tables.OPERATIONS:
             return tables.read(node.value, args[0])
+        if (level := saturating.rewritten(index)) is not None:
+            return level
         if node.op == "sqrt":
             return ca.sqrt(lifted(node.args[0]))
         if node.op == "hypot":
