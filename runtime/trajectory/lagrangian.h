@@ -87,7 +87,8 @@ OUTLINE void survey_constraints(Survey *survey, Solver *s) {
     for (int i = 0; i < NG; i++) {
       const vreal change = rows.y[i] - rows.m[i];
       residual[i] = vlarger(residual[i], vfabs(change));
-      violation = vlarger(violation, choose(rows.price[i] > LARGEST, breach(rows.g[i], i), splat(0)));
+      const vreal if_hard = choose(rows.price[i] > LARGEST, breach(rows.g[i], i), splat(0));
+      violation = vlarger(violation, if_hard);
       gain += change * change * (1 / s->rho[i]);
       penalty += penalty_term(rows.g[i], rows.y[i], rows.m[i], s->rho[i]);
     }
@@ -140,14 +141,16 @@ OUTLINE void forget_multipliers(Solver *s) {
 
 // The first penalties follow the scale of the first plan's cost. Later solves relax them again, or
 // disturbances would drive them up for good.
-OUTLINE void prepare_penalties(Solver *s, bool is_steep) {
+OUTLINE void prepare_penalties(Solver *s, int retries) {
   Survey survey;
+  real steepest = 1000;
+  for (int i = 0; i < retries; i++) steepest = smaller(30 * steepest, RHO_RANGE);
   if (s->first_rho == 0) {
     survey_constraints(&survey, s);
     s->first_rho = REAL(0.01) * larger(magnitude(s->plan.cost), 1) / larger(survey.dual_gain, 1);
-    for (int i = 0; i < NG; i++) s->rho[i] = is_steep ? INFINITE : s->first_rho;
+    for (int i = 0; i < NG; i++) s->rho[i] = retries ? INFINITE : s->first_rho;
   }
-  for (int i = 0; i < NG; i++) s->rho[i] = smaller(s->rho[i], 1000 * rho_scale(s));
+  for (int i = 0; i < NG; i++) s->rho[i] = smaller(s->rho[i], steepest * rho_scale(s));
   s->hopeless_updates = 0;
   survey_constraints(&survey, s);
 }

@@ -13,9 +13,9 @@ static const real ladder[] = {
 enum { FULL_STEP = 2, RUNGS = 16 };
 
 #if MULTIPLE_SHOOTING
-// Weigh each state's defects in proportion to its costates, and at least so that the step lowers the
-// merit. Weights as large as the costates would reject most full steps, for the defects that they
-// open. Weights fall slowly, or a defect could be traded back and forth for ever.
+// Weigh each state's defects in proportion to its costates, and at least so that the step lowers
+// the merit. Weights as large as the costates would reject most full steps, for the defects that
+// they open. Weights fall slowly, or a defect could be traded back and forth for ever.
 OUTLINE void weigh_defects(Solver *s) {
   real total[NX] = {0};
   for (int k = 0; k < s->plan.horizon && s->has_defects; k++) {
@@ -53,7 +53,8 @@ OUTLINE real decrease_at(Search *search, Solver *s, int rung) {
   if (!is_in_trials(search, rung)) {
     const int above = LANES / 4 < rung ? LANES / 4 : rung;
     search->first = rung - above < RUNGS - LANES ? rung - above : RUNGS - LANES;
-    roll_out(&search->merits, s, s->plan.knot[0].z, vload(ladder + search->first), search->shooting);
+    const vreal alpha = vload(ladder + search->first);
+    roll_out(&search->merits, s, s->plan.knot[0].z, alpha, search->shooting);
   }
   const real decrease = merit(s) - merit_in_lane(&search->merits, rung - search->first);
   return is_finite(decrease) ? decrease : -INFINITE;
@@ -64,7 +65,8 @@ OUTLINE real decrease_at(Search *search, Solver *s, int rung) {
 OUTLINE void line_search(Solver *s) {
   Search search = {.first = RUNGS, .shooting = SHOOT_SINGLE};
 #if MULTIPLE_SHOOTING
-  if (s->has_defects || s->options.intervals > 1) search.shooting = SHOOT_MULTIPLE, weigh_defects(s);
+  if (s->has_defects || s->options.intervals > 1)
+    search.shooting = SHOOT_MULTIPLE, weigh_defects(s);
 #endif
   const real promise = s->sweep.decrement - s->sweep.defect_cost + s->gap;
   const real rounding = 4 * EPSILON * (magnitude(s->plan.cost) + magnitude(s->penalty));
@@ -81,9 +83,11 @@ OUTLINE void line_search(Solver *s) {
 
   // Unless the full step did about as promised, walk on while that pays. Closing defects by more
   // than the full step only opens them again.
-  const bool is_as_promised = rung == FULL_STEP && magnitude(decrease - promise) <= REAL(0.2) * promise + rounding;
+  const bool is_as_promised =
+      rung == FULL_STEP && magnitude(decrease - promise) <= REAL(0.2) * promise + rounding;
   const int direction = rung == FULL_STEP && decrease > promise ? -1 : 1;
-  const bool walks = !is_short && !is_as_promised && (direction > 0 || search.shooting == SHOOT_SINGLE);
+  const bool walks =
+      !is_short && !is_as_promised && (direction > 0 || search.shooting == SHOOT_SINGLE);
   for (int next = rung + direction; walks && 0 <= next && next < RUNGS; next += direction) {
     const real further = decrease_at(&search, s, next);
     if (further <= decrease + rounding) break;

@@ -18,7 +18,7 @@
 #define WIDE_REACH 100
 
 // Limits that bound the work on a hopeless problem.
-enum { MOST_MU_RAISES = 40, MOST_SETBACKS = 10, MOST_HOPELESS_UPDATES = 3 };
+enum { MOST_MU_RAISES = 40, MOST_SETBACKS = 10, MOST_HOPELESS_UPDATES = 3, MOST_RETRIES = 2 };
 
 INLINE void solver_init(Solver *s) {
   s->options = (Options){
@@ -65,7 +65,7 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   };
   const Status status = is_cold ? start_cold(s, x0) : start_warm(s, x0);
 #if NG > 0
-  if (status == STATUS_RUNNING) prepare_penalties(s, false);
+  if (status == STATUS_RUNNING) prepare_penalties(s, 0);
 #endif
   return status;
 }
@@ -98,7 +98,8 @@ INLINE void consider_exact(Solver *s) {
   const real decrement = s->sweep.decrement;
   if (HAS_CURVATURE && s->options.hessian == HESSIAN_AUTO && !progress->is_exact &&
       --progress->exact_wait < 0) {
-    progress->is_exact = s->step_size >= REAL(0.5) && decrement < REAL(0.1) * magnitude(s->plan.cost) &&
+    progress->is_exact = s->step_size >= REAL(0.5) &&
+                         decrement < REAL(0.1) * magnitude(s->plan.cost) &&
                          decrement > REAL(1e-3) * progress->last_decrement;
   }
   progress->last_decrement = decrement;
@@ -143,12 +144,13 @@ INLINE Status converge_or_nudge(Solver *s) {
 
 #if NG > 0
 // Mild penalties let the plan cut through a constraint, where it may get stuck. So a cold solve
-// tries once more from its guess, with steep ones.
+// tries again from its guess, with steeper ones each time.
 INLINE Status give_up_or_retry(Solver *s) {
-  if (!s->progress.is_cold || s->progress.is_retried || !nudge(s, true)) return STATUS_INFEASIBLE;
-  s->progress.is_retried = true, s->mu = 0;
+  if (!s->progress.is_cold || s->progress.retries == MOST_RETRIES || !nudge(s, true))
+    return STATUS_INFEASIBLE;
+  s->progress.retries++, s->mu = 0;
   forget_multipliers(s);
-  prepare_penalties(s, true);
+  prepare_penalties(s, s->progress.retries);
   return STATUS_RUNNING;
 }
 #endif
@@ -180,7 +182,8 @@ OUTLINE Status solver_iterate(Solver *s) {
   const bool is_done = is_settled && (s->mu == 0 || needed_mu);
 
   if (!is_done && (is_settled || s->step_size == 0)) progress->setbacks++;
-  else if (s->ratio > REAL(0.5) && s->mu == 0) progress->setbacks = 0;
+  else if (s->ratio > REAL(0.5) && (s->mu == 0 || decrement > REAL(1e-3) * scale))
+    progress->setbacks = 0;
   const bool is_stalled = progress->setbacks > MOST_SETBACKS;
   if (!is_settled) adapt(s);
   else if (!needed_mu) s->mu = 0;
@@ -189,7 +192,8 @@ OUTLINE Status solver_iterate(Solver *s) {
 #if NG > 0
   Survey survey;
   survey_constraints(&survey, s);
-  if (s->step_size < REAL(0.1) && !is_settled && survey.dual_gain < REAL(0.01) * decrement) relax_penalties(s, &survey);
+  const bool is_held_back = s->step_size < REAL(0.1) && survey.dual_gain < REAL(0.01) * decrement;
+  if (is_held_back && !is_settled) relax_penalties(s, &survey);
   if (survey.worst > s->options.constraint_tolerance) {
     // Update once the multipliers have more to gain than the plan has.
     if (is_settled || is_stalled || (s->step_size >= 1 && decrement < survey.dual_gain))

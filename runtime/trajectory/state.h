@@ -51,8 +51,9 @@ typedef struct {
   real last_decrement, merit_before_nudge;
   real motion[NU];                 // as in Sweep, over all iterations
   int setbacks;                    // iterations with no progress
+  int retries;                     // from the first guess, after ending infeasible
   int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
-  bool is_cold, is_exact, is_indefinite, is_nudged, is_retried;
+  bool is_cold, is_exact, is_indefinite, is_nudged;
 } Progress;
 
 typedef struct {
