@@ -63,9 +63,15 @@ OUTLINE int first_not_finite(const vreal *values, int count, int lane) {
 }
 
 INLINE bool all_lanes_finite(const vreal *values, int count) {
+#if LANES == 1
+  real zero = 0;  // or NaN; one instruction for each value
+  UNROLL for (int i = 0; i < count; i++) zero += 0 * values[i];
+  return zero == 0;
+#else
   vbits not_finite = bits_of(splat(0));
   for (int i = 0; i < count; i++) not_finite |= bits_of(values[i] - values[i]);
   return !any(from_bits(not_finite) != 0);
+#endif
 }
 
 // Name the first stage of a block whose expansion is not finite.

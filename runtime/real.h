@@ -38,7 +38,7 @@ typedef int64_t signed_bits;
 #define INFINITE ((real)INFINITY)
 #define NOT_A_NUMBER ((real)NAN)
 
-#ifdef __GNUC__
+#if defined(__GNUC__) && !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline, unused))
 #define UNROLL _Pragma("GCC unroll 16")
