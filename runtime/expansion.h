@@ -64,8 +64,8 @@ OUTLINE int first_not_finite(const vreal *values, int count, int lane) {
 
 INLINE bool all_lanes_finite(const vreal *values, int count) {
 #if LANES == 1
-  real zero = 0;  // or NaN; one instruction for each value
-  UNROLL for (int i = 0; i < count; i++) zero += 0 * values[i];
+  real zero = 0;  // or NaN, at one operation for each value
+  UNROLL_FAR for (int i = 0; i < count; i++) zero += 0 * values[i];
   return zero == 0;
 #else
   vbits not_finite = bits_of(splat(0));

@@ -57,12 +57,19 @@ INLINE void load_stage(vreal p[P_SIZE], const Plan *plan, int k) {
   p[P_STAGE] = splat((real)k);
 }
 
+// A call is cheap for a block of stages, but not for each one.
+#if LANES == 1
+#define PER_BLOCK INLINE
+#else
+#define PER_BLOCK OUTLINE
+#endif
+
 // A block is LANES knots, one per lane, from `first` on. Lanes past `last` repeat it.
 INLINE int knot_in_lane(int first, int lane, int last) {
   return first + lane < last ? first + lane : last;
 }
 
-OUTLINE void load_block(vreal z[NZ], vreal p[P_SIZE], const Plan *plan, int first, int last) {
+PER_BLOCK void load_block(vreal z[NZ], vreal p[P_SIZE], const Plan *plan, int first, int last) {
   for (int lane = 0; lane < LANES; lane++) {
     const Knot *knot = &plan->knot[knot_in_lane(first, lane, last)];
     UNROLL for (int i = 0; i < NZ; i++) LANE(z[i], lane) = knot->z[i];

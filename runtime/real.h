@@ -42,10 +42,12 @@ typedef int64_t signed_bits;
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline, unused))
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_FAR _Pragma("GCC unroll 32")
 #else
 #define INLINE static inline
 #define OUTLINE static
 #define UNROLL
+#define UNROLL_FAR
 #endif
 
 // The length of an array of n items, since C has no empty array.

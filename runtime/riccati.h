@@ -45,7 +45,7 @@ INLINE void transpose_tile(row *restrict out, const row *restrict in) {
 INLINE void add_sparse(Value *V, const real *values, const short *rows, const short *columns,
                        int count) {
 #if SCALAR_RICCATI
-  _Pragma("GCC unroll 32")
+  UNROLL_FAR
 #endif
   for (int e = 0; e < count; e++) ENTRY(V->zz, rows[e], columns[e]) += values[e];
 }

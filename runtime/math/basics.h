@@ -98,6 +98,13 @@ INLINE vreal estrin24(vreal x, const real *c, int n) {
   return low + x8 * (n > 16 ? middle + x8 * estrin8(x, c + 16, n - 16) : middle);
 }
 
+// The same sum in the fewest operations.
+INLINE vreal horner(vreal x, const real *c, int n) {
+  vreal sum = splat(c[n - 1]);
+  UNROLL for (int i = n - 2; i >= 0; i--) sum = c[i] + x * sum;
+  return sum;
+}
+
 #define TERMS(table) ((int)(sizeof(table) / sizeof(real)))
 #define POLYNOMIAL(x, table) estrin24(x, table, TERMS(table))
 

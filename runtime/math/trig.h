@@ -11,7 +11,7 @@
 #define HALF_PI_2 2.5633441515839558e-12
 #define HALF_PI_3 1.0562999066987428e-23
 #elif HAS_FMA
-#define NEAR_ANGLE 3e4f
+#define NEAR_ANGLE 2e6f
 #define HALF_PI_1 1.5707963f
 #define HALF_PI_2 7.5497894e-08f
 #define HALF_PI_3 5.390303e-15f
@@ -52,7 +52,24 @@ INLINE QuarterTurns count_quarter_turns(vreal x) {
   return turns;
 }
 
-ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
+#if LANES == 1
+
+// A microcontroller waits for nothing, and its worst case counts. So this takes the fewest
+// instructions, and as many at small angles as at large.
+INLINE void vsincos(real *sine, real *cosine, real x) {
+  const QuarterTurns turns = count_quarter_turns(x);
+  const real r = turns.rest, r2 = r * r;
+  const real r3 = r * r2 + 0;  // never -0, which is what makes sin(-0) = -0
+  real s = r + r3 * horner(r2, sin_terms, TERMS(sin_terms));
+  real c = 1 + r2 * (r2 * horner(r2, cos_terms, TERMS(cos_terms)) - REAL(0.5));
+  if (turns.quarter & 2) s = -s, c = -c;
+  if (turns.quarter & 1) *sine = c, *cosine = -s;
+  else *sine = s, *cosine = c;
+}
+
+#else
+
+INLINE void vsincos(vreal *sine, vreal *cosine, vreal x) {
   // Below pi/4 the reduction would change no bit, and it is over a third of the wait.
   QuarterTurns turns = {bits_of(splat(0)), x, x};
   if (any_less(splat(REAL(0.785)), vfabs(x))) turns = count_quarter_turns(x);
@@ -74,6 +91,8 @@ ELEMENTARY void vsincos(vreal *sine, vreal *cosine, vreal x) {
   *sine = flip_sign(choose_odd(quarter, c, s), quarter << (SIGN_POSITION - 1));
   *cosine = flip_sign(choose_odd(quarter, s, c), (quarter + 1) << (SIGN_POSITION - 1));
 }
+
+#endif
 
 INLINE vreal vsin(vreal x) {
   vreal sine, cosine;

@@ -38,7 +38,7 @@ INLINE const Expansion *expansion_of(const Solver *s, int k) {
 #endif
 }
 
-OUTLINE Status expand_block(Solver *s, int first) {
+PER_BLOCK Status expand_block(Solver *s, int first) {
   Block at;
   load_arguments(&at, s, first);
   expand(s->block, at.z, at.p, MULTIPLIERS(&at), WEIGHTS(&at), &s->sensitivities);
@@ -116,10 +116,19 @@ INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const rea
   return true;
 }
 
+// Only V's own entries: the rest of a Value is scratch.
+INLINE void copy_value(Value *restrict to, const Value *restrict from) {
+  FOR_STATES (int i = 0; i < NX; i++) {
+    to->z[i] = from->z[i];
+    FOR_STATES (int j = 0; j < NX; j++) to->zz[i][j] = from->zz[i][j];
+  }
+}
+
 // Sweep from stage `last` back to `first`. Returns false where Quu is not positive definite.
-OUTLINE bool sweep_stages(Solver *restrict s, int first, int last) {
+PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
 #if SCALAR_RICCATI
-  Value in_registers = s->V, *V = &in_registers;
+  Value in_registers, *V = &in_registers;
+  copy_value(V, &s->V);
 #else
   Value *V = &s->V;
 #endif
@@ -154,10 +163,7 @@ OUTLINE bool sweep_stages(Solver *restrict s, int first, int last) {
   }
   s->sweep = sweep;
 #if SCALAR_RICCATI
-  FOR_STATES (int i = 0; i < NX; i++) {
-    s->V.z[i] = V->z[i];
-    FOR_STATES (int j = 0; j < NX; j++) s->V.zz[i][j] = V->zz[i][j];
-  }
+  copy_value(&s->V, V);
 #endif
   return true;
 }

@@ -56,8 +56,8 @@ typedef struct {
   bool is_cold, is_exact, is_indefinite, is_nudged;
 } Progress;
 
+// The long arrays come last, since a microcontroller's loads reach only so far from a pointer.
 typedef struct {
-  Plan plan;
   Options options;
   Value V;
   Sensitivities sensitivities;
@@ -91,6 +91,7 @@ typedef struct {
   Curvature curvature[LANES];
   real costate[NX];
 #endif
+  Plan plan;
   PER_KNOT(Step, step);
   PER_KNOT(Trial, trial);
 #if MULTIPLE_SHOOTING
