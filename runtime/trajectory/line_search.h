@@ -73,11 +73,13 @@ OUTLINE void line_search(Solver *s) {
   const bool is_short = s->options.line_search_steps < RUNGS / 2;
   s->step_size = s->ratio = 0, s->has_gained = false;
 
+  // A short search is there to bound the work, so a rollout of the guess counts as one of its steps.
+  const bool is_charged = is_short && s->progress.has_tried_guess && s->plan.iterations == 1;
   int rung = FULL_STEP;
   real decrease = decrease_at(&search, s, rung);
   for (int tried = 1; decrease + rounding < REAL(0.01) * ladder[rung] * promise; tried++) {
     rung += is_short ? 3 : 1;
-    if (rung >= RUNGS || tried == s->options.line_search_steps) return;
+    if (rung >= RUNGS || tried + is_charged >= s->options.line_search_steps) return;
     decrease = decrease_at(&search, s, rung);
   }
 

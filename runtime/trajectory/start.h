@@ -89,6 +89,7 @@ OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
   if (is_rolled && now <= 10 * before && before <= 100 * now) return STATUS_RUNNING;
 
   // The gains are spent, so zeroing them loses nothing. Swap the guess in, and back if it loses.
+  s->progress.has_tried_guess = true;
   for (int k = 0; k < plan->horizon; k++) {
     Knot *knot = &plan->knot[k];
     memset(knot->K, 0, sizeof knot->K);

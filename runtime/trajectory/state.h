@@ -54,6 +54,7 @@ typedef struct {
   int retries;                     // from the first guess, after ending infeasible
   int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
   bool is_cold, is_exact, is_indefinite, is_nudged;
+  bool has_tried_guess;  // besides the last plan
 } Progress;
 
 // The long arrays come last, since a microcontroller's loads reach only so far from a pointer.
