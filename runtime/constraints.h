@@ -6,6 +6,7 @@
 #define CODEGEN_CONSTRAINTS_H
 
 #include "plan.h"
+#include "tolerances.h"
 
 #if NG > 0
 
@@ -63,7 +64,5 @@ INLINE real settle_constraints(Plan *plan) {
 }
 
 #endif
-
-#define DEFAULT_CONSTRAINT_TOLERANCE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-7))
 
 #endif

@@ -22,7 +22,7 @@ enum { MOST_MU_RAISES = 40, MOST_SETBACKS = 10, MOST_HOPELESS_UPDATES = 3, MOST_
 
 INLINE void solver_init(Solver *s) {
   s->options = (Options){
-      .tolerance = SINGLE_PRECISION ? REAL(1e-5) : REAL(1e-9),
+      .tolerance = DEFAULT_TOLERANCE,
       .constraint_tolerance = DEFAULT_CONSTRAINT_TOLERANCE,
       .intervals = 1,
       .line_search_steps = RUNGS,

@@ -10,6 +10,7 @@ import numpy as np
 
 from codegen.arrays import Array
 from codegen.embedded.parts import Request
+from codegen.embedded.preprocess import Preprocessor
 from codegen.library import Library
 from codegen.solvers.base import Solver
 
@@ -25,6 +26,13 @@ def reference(library: Library, name: str, request: Request, **fixed: Any) -> Ca
         return solver
 
     return make
+
+
+def default_tolerance(option: str, precision: str) -> float:
+    """The runtime's own, which the float64 reference needs in order to stop where the C does."""
+    sizes = f"#define SINGLE_PRECISION {int(precision == 'float32')}\n"
+    macros = Preprocessor({"sizes.h": sizes}, "tolerances.h").macros
+    return float(macros[f"DEFAULT_{option.upper()}"].body[0].removesuffix("f"))
 
 
 def distinct_rows(rows: Array) -> Array:

@@ -5,13 +5,11 @@ from __future__ import annotations
 from codegen.derive.code import ModelCode
 from codegen.derive.recipes import RECIPES
 from codegen.embedded.parts import Core, Request
-from codegen.embedded.solvers import reference
+from codegen.embedded.solvers import default_tolerance, reference
 from codegen.emit.literals import literal
 from codegen.library import Library
 from codegen.model.problem import Problem
 
-# The float64 reference has to stop where the export does.
-_FLOAT32_TOLERANCES = {"tolerance": 1e-5, "constraint_tolerance": 1e-4}
 # A real-time iteration has a deadline, and the next call goes on where a short search gave up.
 _REAL_TIME_TRIALS = 2
 
@@ -24,8 +22,8 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         fixed["hessian"] = "gauss-newton"
     if asked["max_iterations"] == 1:
         fixed["line_search_steps"] = asked["line_search_steps"] or _REAL_TIME_TRIALS
-    if request.precision == "float32":
-        fixed |= {option: asked[option] or least for option, least in _FLOAT32_TOLERANCES.items()}
+    for option in ("tolerance", "constraint_tolerance"):
+        fixed[option] = asked[option] or default_tolerance(option, request.precision)
     make = reference(library, name, request, **fixed)
     solver = make()
 

@@ -7,14 +7,12 @@ import numpy as np
 from codegen.derive.code import ModelCode, Table
 from codegen.derive.recipes import RECIPES
 from codegen.embedded.parts import Core, Request
-from codegen.embedded.solvers import distinct_rows, reference
+from codegen.embedded.solvers import default_tolerance, distinct_rows, reference
 from codegen.emit.literals import literal
 from codegen.library import Library
 from codegen.model.problem import Problem
 
 _NUMBERS = ("temperature", "correlation", "constraint_weight", "constraint_tolerance")
-# The float64 reference has to judge constraints as the export does.
-_FLOAT32_CONSTRAINT_TOLERANCE = 1e-4
 
 
 def core(library: Library, problem: Problem, request: Request) -> Core:
@@ -22,8 +20,8 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
     # Every call has the same work, also the first.
     updates = min(filter(None, (asked["iterations"], asked["max_iterations"])), default=1)
     fixed = {"iterations": updates, "max_iterations": updates}
-    if request.precision == "float32" and not asked["constraint_tolerance"]:
-        fixed["constraint_tolerance"] = _FLOAT32_CONSTRAINT_TOLERANCE
+    if not asked["constraint_tolerance"]:
+        fixed["constraint_tolerance"] = default_tolerance("constraint_tolerance", request.precision)
     make = reference(library, "mppi", request, **fixed)
     solver = make()
     settings = solver.settings()
