@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from codegen.derive.recipes import RECIPES
 from codegen.emit.render import model_files
+from codegen.interrupts import keeping_ctrl_c
 from codegen.model.problem import Problem
 from codegen.native.program import Program
 from codegen.native.source import Source
@@ -21,7 +22,7 @@ class ModelSource(Source):
         self.problem = problem
 
     def _generate(self, name: str) -> Program:
-        with _DERIVING:
+        with _DERIVING, keeping_ctrl_c():
             code = RECIPES[name](self.problem, self.precision)
             files = model_files(code, self.description, self.precision)
         # A variant such as trajectory_exact differs in its generated code alone.

@@ -11,6 +11,7 @@ import numpy as np
 
 from codegen.arrays import Array
 from codegen.errors import BuildError, ModelError, unknown_name
+from codegen.interrupts import keeping_ctrl_c
 from codegen.native import cache, folder
 from codegen.native.program import Program
 from codegen.native.source import PRECISIONS, Source
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from codegen.model.model import Model
 
 SOLVERS: dict[str, type[Solver]] = {kind.name: kind for kind in (ILQR, GNMS, LQR, MPPI, DP)}
+# What lies beside a model, and is easily named in its place.
+_NOT_PYTHON = {".c", ".csv", ".h", ".ipynb", ".json", ".pdf", ".png", ".so", ".svg"}
 
 
 class Library(Evaluator):
@@ -153,7 +156,10 @@ def read_model(path: Path) -> Any:
         with_suffix = Path(f"{path}.py")
         hint = f" Did you mean {with_suffix}?" if with_suffix.is_file() else ""
         raise ValueError(f"There is no model file or built folder at {path}.{hint}")
-    return run_model_file(path)
+    if path.suffix.lower() in _NOT_PYTHON:
+        raise ValueError(f"{path} is not a model. Name a Python file, or a whole built folder.")
+    with keeping_ctrl_c():
+        return run_model_file(path)
 
 
 def from_model(model: Any, precision: str | None, file: Path | None = None) -> Library:
@@ -175,5 +181,7 @@ def _path(given: str | os.PathLike[str]) -> Path:
 
 def _solver_class(name: str) -> type[Solver]:
     if name not in SOLVERS:
+        if name == "ddp":  # the nearest name, dp, is another method altogether
+            raise ValueError("DDP is the solver ilqr, with its option hessian set to exact.")
         raise ValueError(unknown_name("solver", name, SOLVERS))
     return SOLVERS[name]

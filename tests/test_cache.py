@@ -4,12 +4,15 @@ import os
 import shlex
 import signal
 import time
+from contextlib import suppress
 
 import casadi as ca
 import pytest
 
 import codegen
 from codegen import BuildError, Model, ModelError
+from codegen.derive.recipes import RECIPES
+from tests.loops import ctrl_c_after
 from tests.model_files import ONE_STEP, output, start_python, weight, write_model
 from tests.support import require
 
@@ -125,6 +128,29 @@ except KeyboardInterrupt:
         os.killpg(process.pid, 0)
 
 
+@pytest.mark.parametrize("stage", ["file", "model", "derivatives"])
+def test_a_ctrl_c_that_casadi_discards_is_not_lost(model, monkeypatch, stage):
+    def interrupted(function):
+        def call(*arguments):
+            with suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+            return function(*arguments)
+
+        return call
+
+    lib, (x, u) = codegen.load(model), ca.vertsplit(ca.SX.sym("z", 2))
+    monkeypatch.setitem(RECIPES, "values", interrupted(RECIPES["values"]))
+    monkeypatch.setattr("codegen.model.model.assemble", interrupted(lambda model: None))
+    monkeypatch.setattr("codegen.model.files.run_model_file", interrupted(lambda path: None))
+    calls = {
+        "file": lambda: codegen.load(model),
+        "model": lambda: Model(states=x, controls=u, next_state=x + u, horizon=1),
+        "derivatives": lambda: weight(lib),
+    }
+    with ctrl_c_after(600):
+        calls[stage]()
+
+
 def test_a_truncated_library_is_compiled_again(model, cache):
     output(start_python(PRINT_WEIGHT, model))
     (library,) = cache.rglob("*.so")
@@ -150,7 +176,7 @@ def test_a_home_that_cannot_be_written_still_builds(model, monkeypatch):
         ("CC", "false", "exit status 1\nCheck CC"),
         ("CC", "true", "does not compile"),
         ("CC", "cc -ffast-math", "-ffast-math.*NaN"),
-        ("CC", "cc -ffinite-math-only", "-ffinite-math-only.*NaN"),
+        ("CC", "cc -ffinite-math-only", "-ffast-math.*NaN"),
         ("CC", "cc -nostdinc", "headers"),
         ("CODEGEN_ISA", "mmx", "CODEGEN_ISA.*native"),
     ],

@@ -11,6 +11,7 @@ import numpy as np
 
 from codegen import arrays
 from codegen.errors import ModelError
+from codegen.interrupts import keeping_ctrl_c
 from codegen.model.assemble import assemble
 from codegen.model.problem import Problem
 
@@ -51,7 +52,8 @@ class Model:
 
     def __post_init__(self) -> None:
         try:
-            object.__setattr__(self, "problem", assemble(self))
+            with keeping_ctrl_c():
+                object.__setattr__(self, "problem", assemble(self))
         except ValueError as error:
             raise ModelError(f"{self.name or 'Model'}: {error}") from None
 
