@@ -29,6 +29,7 @@ class Simulation:
     x: Array  # (steps + 1, nx)
     u: Array  # (steps, nu)
     cost: float  # the controller's stage costs along the loop, with no terminal cost
+    violation: Array  # (steps,) of each step's plan; 0 in a model with no constraints
     step_times: Array  # (steps,) seconds in `control`
     failures: dict[int, str]  # the steps that fell back on the last good plan, and why
 
@@ -53,10 +54,10 @@ def simulate(
         raise ValueError(f"simulate takes a solver, such as lib.ilqr(), not {solver!r:.80}.")
     about, model = solver.description, Evaluator(solver.source)
     steps = options.whole(1, MAX_SIMULATION_STEPS)(steps, "steps")
-    check_memory(8 * steps * (about.nx + about.nu + 2), "This simulation", "Take fewer steps.")
+    check_memory(8 * steps * (about.nx + about.nu + 3), "This simulation", "Take fewer steps.")
     advance = None if plant is None else _as_function(plant, solver)
     t, x = np.empty(steps + 1), np.empty((steps + 1, about.nx))
-    u, step_times = np.empty((steps, about.nu)), np.empty(steps)
+    u, violation, step_times = np.empty((steps, about.nu)), np.zeros(steps), np.empty(steps)
     x[0] = arrays.finite(arrays.vector(about.x0 if x0 is None else x0, about.nx, "x0"), "x0")
     t[:1] = arrays.finite(arrays.vector(t0, 1, "t0"), "t0")
     cost, failures = 0.0, {}
@@ -73,6 +74,8 @@ def simulate(
                 raise
             control, failures[k] = error.control, str(error)
         step_times[k] = time.perf_counter() - started
+        if about.constraints and k not in failures and (plan := solver.solution):
+            violation[k] = plan.violation
 
         u[k], parameters = control, solver.planned_parameters
         stage = model.values(state, control, parameters, now)
@@ -82,7 +85,7 @@ def simulate(
         if (counted := solver.wrapped(state)) is not state:
             stage = model.values(counted, u[k], parameters, now)
         cost += float(stage.l)
-    return Simulation(t, x, u, cost, step_times, failures)
+    return Simulation(t, x, u, cost, violation, step_times, failures)
 
 
 def _as_function(plant: Any, solver: Solver) -> Plant:

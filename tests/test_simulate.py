@@ -9,7 +9,7 @@ from scipy.linalg import solve_discrete_are
 
 import codegen
 from codegen import Model
-from tests.loops import DT, MOST_FORCE, A, B, cart
+from tests.loops import DT, MOST_FORCE, MOST_SPEED, A, B, cart
 from tests.support import MODELS, example, one_step
 
 
@@ -102,6 +102,12 @@ def test_a_failed_step_applies_the_fallback_and_is_noted(name):
     assert list(run.failures) == [5] and "no value" in run.failures[5]
     assert_array_equal(run.u[5], plans[5].u[1])
     assert_allclose(run.x[-1], 0, atol=0.01)
+
+
+def test_it_tells_by_how_much_each_plan_breaks_a_constraint():
+    run = codegen.simulate(cart(has_limit=True).ilqr(), 10, [-5, 1.6])
+    assert_allclose(run.violation, np.maximum(run.x[1:, 1] - MOST_SPEED, 0), atol=1e-4)
+    assert run.violation[0] > 0.8 and not run.failures
 
 
 def test_a_plant_that_blows_up_still_gets_bounded_controls():
