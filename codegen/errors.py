@@ -30,7 +30,8 @@ class SolveError(RuntimeError):
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the nearest one as a suggestion."""
     known = list(known)
-    nearest = difflib.get_close_matches(str(name), known, n=1)
-    suggestion = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    folded = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), folded, n=1)
+    suggestion = f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
     choices = f"Choose from: {', '.join(known)}." if known else "There are none."
     return f"Unknown {kind} '{name}'.{suggestion} {choices}"

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from codegen.cli import embedded, project, solving
+from codegen.cli import arguments, embedded, project, solving
 from codegen.errors import BuildError, SolveError
 
 app = typer.Typer(
@@ -14,7 +14,9 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.callback()(project.version_option)
 for command in (
     *(project.new, project.build),
     *(solving.solve, solving.simulate),
@@ -25,7 +27,7 @@ for command in (
 
 def run() -> None:
     try:
-        app(prog_name="codegen")
+        app(arguments.rejoined(sys.argv[1:]), prog_name="codegen")
     except (SolveError, ValueError, BuildError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, SolveError) else 2)

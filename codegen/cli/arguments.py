@@ -13,6 +13,9 @@ from typing import Annotated, Any
 
 import typer
 
+from codegen import arrays
+from codegen.arrays import Array
+
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file or a built folder.")]
 SolverName = Annotated[str, typer.Option("--solver", help="ilqr, gnms, lqr, mppi or dp.")]
 Precision = Annotated[str | None, typer.Option("--precision", help="float64 or float32.")]
@@ -29,7 +32,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, 
 CsvPath = Annotated[Path | None, typer.Option("--csv", help="Write the trajectory to this file.")]
 PlotPath = Annotated[Path | None, typer.Option("--plot", help="Draw it: .png, .svg or .pdf.")]
 
-_PICTURES = (".png", ".svg", ".pdf", ".eps", ".jpg", ".jpeg", ".webp")
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+_NUMBERS = re.compile(r"(?:[-+−*/^,;()\[\]\d.eπ]|pi|inf)+", re.IGNORECASE)
+# Where a second NAME=VALUE begins in one argument.
+_NEXT_ASSIGNMENT = re.compile(r"[,;\s]\s*(?=[^\W\d][\w-]*\s*=)")
 _WORDS = {"pi": math.pi, "π": math.pi, "inf": math.inf, "nan": math.nan}
 _WORDS |= {"true": True, "false": False}
 _OPERATORS: dict[type, Callable[..., float]] = {
@@ -43,16 +49,35 @@ _OPERATORS: dict[type, Callable[..., float]] = {
 }
 
 
+def rejoined(words: list[str]) -> list[str]:
+    """The command line, with values that the shell cut at a space, as in --x0 [1, -2], whole."""
+    joined: list[str] = []
+    is_in_value = False
+    for word in words:
+        if is_in_value and _continues(joined[-1], word):
+            joined[-1] += f" {word}"
+        else:
+            flag = word.partition("=")[0] if word.startswith("--") else joined[-1] if joined else ""
+            is_in_value = flag in ("--x0", "--set", "--option") and word != flag
+            joined.append(word)
+    return joined
+
+
+def _continues(text: str, word: str) -> bool:
+    if word.startswith("--") or os.path.exists(word):
+        return False
+    return text.endswith("=") or word.startswith("=") or bool(_NUMBERS.fullmatch(word))
+
+
 def value(text: str) -> Any:
     """A number such as -pi/2, a list of them, true or false; or else the text itself."""
     plain = text.strip().replace("−", "-").replace("^", "**")
-    if (
-        ";" in plain
-    ):  # between rows, as in MATLAB; so 0,5;1,5 is never read as four numbers in a row
+    plain = re.sub(r"\b(?:np|numpy|math|sp)\.(?=pi|inf|array)", "", plain).removeprefix("array")
+    # Between rows, as in MATLAB; so 0,5;1,5 is never read as four numbers in a row.
+    if ";" in plain:
         plain = ",".join(f"[{row}]" for row in plain.strip("[]; ").split(";"))
     # A space between two values separates them, as NumPy prints them.
     plain = re.sub(r"(?<=[\w.\])])\s+(?=[-+]?[\w.\[(])", ",", plain)
-    plain = re.sub(r"\b(?:np|numpy|math|sp)\.(?=pi|inf)", "", plain)
     try:
         return _evaluate(ast.parse(plain, mode="eval").body)
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError):
@@ -61,12 +86,30 @@ def value(text: str) -> Any:
 
 def assignments(texts: list[str] | None, flag: str) -> dict[str, Any]:
     found = {}
-    for text in texts or []:
+    for text in (part for whole in texts or [] for part in _each_assignment(whole)):
         name, equals, given = text.rpartition("=")
         if not (equals and name.strip() and given.strip()):
             raise ValueError(f"{flag} takes NAME=VALUE, not '{text}'.")
         found[name.strip()] = value(given)
     return found
+
+
+def _each_assignment(text: str) -> list[str]:
+    name, equals, rest = text.partition("=")
+    first, *others = _NEXT_ASSIGNMENT.split(rest)
+    return [name + equals + first, *others]
+
+
+def start(text: str | None, states: list[str]) -> Array | None:
+    if text is None:
+        return None
+    try:
+        return arrays.finite(arrays.vector(value(text), len(states), "x0"), "x0")
+    except ValueError:
+        raise ValueError(
+            f"--x0 takes a finite number for each state ({', '.join(states)}), with commas "
+            f"between them and decimal points, not '{text}'."
+        ) from None
 
 
 def solver_options(texts: list[str] | None) -> dict[str, Any]:
@@ -77,8 +120,20 @@ def solver_options(texts: list[str] | None) -> dict[str, Any]:
     return {name.replace("-", "_"): chosen for name, chosen in given.items()}
 
 
-def output_file(path: Path | None, flag: str) -> Path | None:
-    """Checked before the work that it is to hold."""
+def output_files(
+    csv: Path | None, plot: Path | None, *inputs: Path | None
+) -> tuple[Path | None, Path | None]:
+    """Checked before the work that they are to hold."""
+    csv, plot = _output_file(csv, "--csv"), _output_file(plot, "--plot")
+    taken = [os.path.realpath(os.path.expanduser(path)) for path in inputs if path]
+    for path in filter(None, (csv, plot)):
+        if os.path.realpath(path) in taken:
+            raise ValueError(f"{path} is named twice, so it would be overwritten.")
+        taken.append(os.path.realpath(path))
+    return csv, plot
+
+
+def _output_file(path: Path | None, flag: str) -> Path | None:
     if path is None:
         return None
     path = Path(os.path.expanduser(path))
@@ -86,10 +141,12 @@ def output_file(path: Path | None, flag: str) -> Path | None:
         raise ValueError(f"{flag} needs a file to write. To print the result, use --json.")
     if flag == "--plot" and path.suffix.lower() not in ("", *_PICTURES):
         raise ValueError(f"--plot writes {', '.join(_PICTURES)}, not {path.suffix}.")
-    if path.is_dir() or path.suffix == ".py":
+    if path.is_dir() or path.suffix.lower() == ".py":
         raise ValueError(f"{flag} needs a file to write, but {path} is a folder or a Python file.")
     if not path.parent.is_dir():
         raise ValueError(f"{flag}: the folder {path.parent} does not exist.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"{flag}: {path} is not writable.")
     return path
 
 

@@ -43,11 +43,11 @@ def new(
     example: Annotated[str, typer.Option("--from", help=", ".join(_EXAMPLES))] = "pendulum",
 ) -> None:
     """Start a model file from an example."""
-    example = example.removesuffix(".py")
+    example = example.lower().removesuffix(".py").replace("-", "_")
     if example not in _EXAMPLES:
         raise ValueError(unknown_name("example", example, _EXAMPLES))
-    path = Path(os.path.expanduser(f"{name.removesuffix('.py')}.py"))
-    if path.name == ".py":
+    path = Path(os.path.expanduser(f"{name.strip().removesuffix('.py')}.py"))
+    if not path.name.removesuffix(".py").strip(". "):
         raise ValueError("Give the model a name, as in `codegen new cart`.")
     if path.stem in sys.stdlib_module_names | _LIBRARIES:
         raise ValueError(f"{path} would hide Python's module {path.stem}. Choose another name.")
@@ -73,11 +73,11 @@ def build(
     """Generate C and compile it, into a folder that loads without sympy, CasADi or a compiler."""
     started = time.perf_counter()
     with terminal.working(f"Reading {model}") as show:
-        library = load(model, precision)
+        library = load(model, precision and precision.lower())
         folder = output or Path("build") / library.name
         omitted = library.build(
             folder,
-            [name.strip().lower() for names in solver or [] for name in names.split(",")],
+            " ".join(solver or []).lower().replace(",", " ").split(),
             lambda pending: show(f"Compiling {', '.join(pending)}" if pending else "Writing"),
         )
     for name, reason in omitted.items():

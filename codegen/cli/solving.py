@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,10 +11,11 @@ import numpy as np
 import typer
 
 from codegen import simulation
+from codegen.arrays import Array
 from codegen.cli import arguments, terminal
 from codegen.cli.trajectories import Trajectory
 from codegen.errors import SolveError
-from codegen.library import Library, load
+from codegen.library import SOLVERS, Library, load
 from codegen.solvers.base import Solver
 
 
@@ -29,11 +31,11 @@ def solve(
     plot: arguments.PlotPath = None,
 ) -> None:
     """Plan from the start, and print the iterations and the result."""
-    csv, plot = arguments.output_file(csv, "--csv"), arguments.output_file(plot, "--plot")
-    library, planner = _prepare(model, solver, settings, options, precision)
+    csv, plot = arguments.output_files(csv, plot, model)
+    library, planner, start = _prepare(model, solver, x0, settings, options, precision)
     table, failure = terminal.IterationTable(), None
     try:
-        plan = planner.solve(_start(x0), callback=None if as_json else table)
+        plan = planner.solve(start, callback=None if as_json else table)
     except SolveError as error:
         if error.solution is None:
             raise
@@ -53,12 +55,15 @@ def solve(
             "violation": f"{plan.violation:.3g}",
             "time": terminal.duration(plan.solve_time),
         }
-        terminal.print_summary(summary | {f"free {k}": v for k, v in plan.parameters.items()})
+        summary |= {f"free {name}": _numbers(v, ".10g") for name, v in plan.parameters.items()}
+        terminal.print_summary(summary)
     if (csv or plot) and np.isfinite(plan.cost):
         parameters = planner.planned_parameters
         t = library.values(plan.x[0], plan.u[0], parameters).dt * np.arange(len(plan.x))
         trajectory = Trajectory(library, t, plan.x, plan.u, parameters, is_plan=True)
         _save(trajectory, csv, plot, f"{library.name}: {solver}, cost {plan.cost:.6g}")
+    elif csv or plot:
+        print(f"There is no plan, so {csv or plot} was not written.", file=sys.stderr)
     if failure:
         raise failure
 
@@ -77,22 +82,24 @@ def simulate(
     plot: arguments.PlotPath = None,
 ) -> None:
     """Run the closed loop, and print its cost and step times."""
-    csv, plot = arguments.output_file(csv, "--csv"), arguments.output_file(plot, "--plot")
-    library, controller = _prepare(model, solver, settings, options, precision)
+    csv, plot = arguments.output_files(csv, plot, model, plant)
+    library, controller, start = _prepare(model, solver, x0, settings, options, precision)
     steps = 2 * controller.horizon if steps is None else steps
     with terminal.working(f"Simulating {steps} steps"):
-        run = simulation.simulate(controller, steps, _start(x0), plant)
+        run = simulation.simulate(controller, steps, start, plant)
 
     shares = {"median": 50, "p99": 99, "worst": 100}
     times = {name: float(np.percentile(run.step_times, q)) for name, q in shares.items()}
     if as_json:
         terminal.print_json(_fields(run) | {f"{name}_step_time": t for name, t in times.items()})
     else:
+        violation = {"violation": f"{run.violation.max():.3g}"}
         terminal.print_summary(
             {
                 "steps": steps,
                 "cost": f"{run.cost:.10g}",
-                "final state": " ".join(f"{entry:.4g}" for entry in run.x[-1]),
+                **(violation if controller.description.constraints else {}),
+                "final state": _numbers(run.x[-1], ".4g"),
                 "median step": terminal.duration(times["median"]),
                 "99th percentile": terminal.duration(times["p99"]),
                 "worst step": terminal.duration(times["worst"]),
@@ -108,20 +115,34 @@ def simulate(
 def _prepare(
     model: Path,
     solver: str,
+    x0: str | None,
     settings: list[str] | None,
     options: list[str] | None,
     precision: str | None,
-) -> tuple[Library, Solver]:
+) -> tuple[Library, Solver, Array | None]:
     parameters, chosen = arguments.assignments(settings, "--set"), arguments.solver_options(options)
     with terminal.working(f"Preparing {solver} for {model}"):
-        library = load(model, precision)
-        made = library.solver(solver.lower(), **chosen)
-        made.parameters.update(parameters)
-    return library, made
+        library = load(model, precision and precision.lower())
+        start = arguments.start(x0, library.states)
+        _check_flags(library, solver.lower(), parameters, chosen)
+        # With the solver, since an infinite-horizon LQR is designed at once.
+        return library, library.solver(solver.lower(), parameters=parameters, **chosen), start
 
 
-def _start(x0: str | None) -> Any:
-    return None if x0 is None else arguments.value(x0)
+def _check_flags(
+    library: Library, solver: str, parameters: dict[str, Any], options: dict[str, Any]
+) -> None:
+    """--set and --option are easily mixed up."""
+    own = {info.name for info in library.source.description.parameters}
+    known = SOLVERS[solver].option_table.keys() if solver in SOLVERS else set()
+    for name in parameters.keys() & known - own:
+        raise ValueError(f"'{name}' is an option of {solver}: use --option {name}=VALUE.")
+    for name in options.keys() & own - known:
+        raise ValueError(f"'{name}' is a parameter of the model: use --set {name}=VALUE.")
+
+
+def _numbers(values: Any, style: str) -> str:
+    return " ".join(f"{entry:{style}}" for entry in np.ravel(values))
 
 
 def _fields(result: Any) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Trajectory:
                     axes.plot(self.t[samples], bound, "--", color="0.45", lw=1, drawstyle=style)
             axes.set_ylabel(name, parse_math=False)
             axes.margins(x=0)
-            axes.grid(alpha=0.3)
+            axes.grid(color="0.9")
             axes.tick_params(labelbottom=row == rows - 1)
             axes.set_xlabel(time_label if row == rows - 1 else "")
         figure.align_ylabels()

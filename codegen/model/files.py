@@ -41,7 +41,8 @@ def run_model_file(path: Path) -> Any:
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else str(path)
         kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
-        raise ModelError(f"{place}: {kind}{error}") from error
+        advice = ". Save the file as UTF-8 text." if "null bytes" in str(error) else ""
+        raise ModelError(f"{place}: {kind}{error}{advice}") from error
     if "model" not in namespace:
         raise ModelError(f"{path} does not bind `model`. End it with `model = Model(...)`.")
     return namespace["model"]
