@@ -9,7 +9,8 @@ import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -19,7 +20,8 @@ import numpy as np
 from codegen import arrays
 from codegen.arrays import Array
 from codegen.errors import ModelError, SolveError
-from codegen.mdp import compiled, discounted, episodic, policies, tables
+from codegen.limits import MAX_SIMULATION_STEPS
+from codegen.mdp import compiled, discounted, episodes, episodic, policies, tables
 from codegen.mdp import outcomes as listing
 from codegen.mdp.linear import policy_value
 from codegen.mdp.process import Estimate, Indices, Mask, Process, largest
@@ -101,8 +103,7 @@ class MDP:
     ) -> None:
         if (rewards is None) == (costs is None):
             raise ModelError("Give an MDP either rewards, to maximise, or costs=, to minimise.")
-        if isinstance(discount, bool) or not (isinstance(discount, Real) and 0 <= discount <= 1):
-            raise ModelError(f"discount must be a number from 0 to 1, not {discount!r}.")
+        discount = _discount(discount)
         stacked = tables.stack(transitions)
         self.name, self.maximises = name, costs is None
         self.states = _labels(states, stacked.states, "states")
@@ -113,7 +114,7 @@ class MDP:
         given, what = (rewards, "rewards") if self.maximises else (costs, "costs")
         cost = self._signed(tables.payoffs(given, stacked, what))
         self._process, self._action_of = tables.assemble(
-            stacked, cost, self.is_terminal, float(discount), self._names, self.maximises
+            stacked, cost, self.is_terminal, discount, self._names, self.maximises
         )
         self._scale = largest(self._process.cost)
 
@@ -164,6 +165,12 @@ class MDP:
             return self._places[state]
         except (KeyError, TypeError):
             raise ValueError(f"{state!r} is not among the states.") from None
+
+    def with_discount(self, discount: float) -> MDP:
+        """The same process at another discount. The two share their tables."""
+        other = copy(self)
+        other._process = replace(self._process, discount=_discount(discount))
+        return other
 
     def solve(
         self,
@@ -225,6 +232,16 @@ class MDP:
                 self._process, horizon, last, lambda done: progress(f"stage {done:,}/{horizon:,}")
             )
         return Schedule(self._values(values), self._action_of[rows])
+
+    def simulate(self, policy: Any, start: Hashable, steps: int, seed: int = 0) -> episodes.Episode:
+        """Follow a policy, an action index per state, from the state labelled `start`."""
+        states, rows, has_ended = episodes.walk(
+            self._process, self._policies.rows(policy), self.is_terminal, self.index(start),
+            options.whole(1, MAX_SIMULATION_STEPS)(steps, "steps"), options.whole(0)(seed, "seed"),
+        )  # fmt: skip
+        paid = self._signed(self._process.cost[rows])
+        total = float(paid @ self.discount ** np.arange(len(rows)))
+        return episodes.Episode(states, self._action_of[rows], paid, total, has_ended)
 
     def q(self, value: Any) -> Array:
         """The (S, A) worth of each action, if the next states are worth `value`."""
@@ -306,6 +323,12 @@ def _require(found: Estimate, request: Request, is_default: bool, best: Any = No
             "far ahead. Raise the tolerance, or lower the discount.",
             best,
         )
+
+
+def _discount(given: Any) -> float:
+    if isinstance(given, bool) or not (isinstance(given, Real) and 0 <= float(given) <= 1):
+        raise ModelError(f"discount must be a number from 0 to 1, not {given!r}.")
+    return float(given)
 
 
 def _labels(given: Any, count: int, kind: str) -> Sequence[Hashable]:
