@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from codegen.interrupts import keeping_ctrl_c
 from codegen.native import cache, folder
 from codegen.native.program import Program
 from codegen.native.source import PRECISIONS, Source
+from codegen.solvers import grids
 from codegen.solvers.base import Solver
 from codegen.solvers.dp import DP
 from codegen.solvers.evaluation import Evaluator
@@ -23,6 +25,7 @@ from codegen.solvers.mppi import MPPI
 from codegen.solvers.trajectory import GNMS, ILQR
 
 if TYPE_CHECKING:
+    from codegen.mdp.mdp import MDP
     from codegen.model.model import Model
 
 SOLVERS: dict[str, type[Solver]] = {kind.name: kind for kind in (ILQR, GNMS, LQR, MPPI, DP)}
@@ -100,6 +103,8 @@ class Library(Evaluator):
         folder.check_destination(target)
         named = [solvers] if isinstance(solvers, str) else solvers or []
         about = self.source.description
+        if "dp" in named and (reason := grids.obstacle(about)):
+            raise ValueError(reason)
         needs = [_solver_class(solver).programs(about) for solver in named or SOLVERS]
         # A solver's first program is the one that it cannot do without.
         required = ["values", *(names[0] for names in needs if names and named)]
@@ -130,18 +135,20 @@ class Library(Evaluator):
         return omitted
 
 
-def load(source: Model | str | os.PathLike[str], precision: str | None = None) -> Library:
+def load(source: Model | str | os.PathLike[str], precision: str | None = None) -> Library | Any:
     """The library of a Model, a model file, or a folder from `codegen build`.
 
     `precision` is "float64" or "float32". It defaults to float64, or to what a folder holds.
+    A model file that binds an MDP gives that MDP.
     """
     if precision not in (None, *PRECISIONS):
         raise ValueError(unknown_name("precision", precision, PRECISIONS))
     if not isinstance(source, str | os.PathLike):
-        return from_model(source, precision)
+        return as_mdp(source, precision) or from_model(source, precision)
     path = _path(source)
     if not path.is_dir():
-        return from_model(read_model(path), precision, path)
+        model = read_model(path)
+        return as_mdp(model, precision, path) or from_model(model, precision, path)
     built = folder.read(path)
     if precision not in (None, built.precision):
         raise ValueError(f"{path} was built for {built.precision}. Build it for {precision}.")
@@ -160,6 +167,19 @@ def read_model(path: Path) -> Any:
         raise ValueError(f"{path} is not a model. Name a Python file, or a whole built folder.")
     with keeping_ctrl_c():
         return run_model_file(path)
+
+
+def as_mdp(model: Any, precision: str | None, file: Path | None = None) -> MDP | None:
+    """The model if it is an MDP, by default named for its file."""
+    # Importing SciPy would slow down every other model.
+    module = sys.modules.get("codegen.mdp.mdp")
+    if module is None or not isinstance(model, module.MDP):
+        return None
+    if precision == "float32":
+        raise ValueError("An MDP is solved in float64. Only its export has another precision.")
+    if file and not model.name:
+        model.name = file.stem
+    return cast("MDP", model)
 
 
 def from_model(model: Any, precision: str | None, file: Path | None = None) -> Library:

@@ -92,6 +92,8 @@ def _as_function(plant: Any, solver: Solver) -> Plant:
     if callable(plant):
         return lambda x, u, t: (plant(x, u), None)
     library, about = plant if isinstance(plant, Library) else load(plant), solver.description
+    if not isinstance(library, Library):
+        raise ValueError("The plant must be a Model, not an MDP.")
     if (library.nx, library.nu) != (about.nx, about.nu):
         raise ValueError(
             f"The plant has {library.nx} states and {library.nu} controls, but {about.name} has "
