@@ -11,7 +11,8 @@ from codegen.embedded import controller, solvers
 from codegen.embedded.names import checked_name
 from codegen.embedded.parts import Export, Request
 from codegen.errors import unknown_name
-from codegen.library import from_model, read_model
+from codegen.library import as_mdp, from_model, read_model
+from codegen.model.assemble import c_name
 from codegen.model.model import Model
 from codegen.native.source import PRECISIONS
 from codegen.solvers import options
@@ -35,6 +36,10 @@ def export_model(model: object, request: Request, file: Path | None = None) -> E
     options.whole(1, MAX_RECORDED_STEPS)(request.steps, "steps")
     if request.name is not None:
         checked_name(request.name)
+    if mdp := as_mdp(model, None, file):
+        from codegen.embedded import process
+
+        return process.assemble(mdp, request, checked_name(request.name or c_name(mdp.name)))
     library = from_model(model, "float64", file)
     assert isinstance(model, Model)
     name = checked_name(request.name or library.name)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from codegen.arrays import Array
 from codegen.derive.code import ModelCode
 from codegen.solvers.base import Solver
 
@@ -38,6 +39,8 @@ class Core:
     context: Mapping[str, Any] = field(default_factory=dict)
     has_setters: bool = True  # or else the parameters keep their exported values
     compares_cost: bool = True  # NAME_cost exists, and means what the reference's cost does
+    # For a choice among actions: whether rounding could have another beat the control u at x.
+    is_close_call: Callable[[Array, Array], bool] = lambda x, u: False
 
 
 @dataclass(frozen=True)

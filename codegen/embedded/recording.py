@@ -75,6 +75,7 @@ def record(core: Core, request: Request) -> Recording:
 
     tolerance = _TOLERANCE[request.precision] + _SPREADS * spread
     tolerance[~(tolerance <= _WIDEST)] = 0
+    tolerance[list(map(core.is_close_call, states, outputs[:, :-1]))] = 0
     model_tolerance = _MODEL_TOLERANCE[request.precision] + _SPREADS * model_spread
     if _has_free_parameters(solver):  # the next state then follows the plan
         model_tolerance = tolerance
