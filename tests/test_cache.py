@@ -12,6 +12,7 @@ import pytest
 import codegen
 from codegen import BuildError, Model, ModelError
 from codegen.derive.recipes import RECIPES
+from codegen.native import cpu
 from tests.loops import ctrl_c_after
 from tests.model_files import ONE_STEP, output, start_python, weight, write_model
 from tests.support import require
@@ -79,6 +80,22 @@ def test_processes_that_start_together_compile_once_and_later_ones_never(model, 
     assert calls.count("-shared") == 1
     assert weight(codegen.load(model)) == 1
     assert log.read_text() == calls
+
+
+def test_a_model_under_another_name_is_not_compiled_again(model, cache, compiler):
+    log = compiler()
+    for name in ("first", "second"):
+        model.write_text(ONE_STEP.replace('"step"', repr(name)))
+        assert weight(codegen.load(model)) == 1
+    assert log.read_text().count("-shared") == 1
+
+
+def test_a_cache_shared_with_another_cpu_is_not_trusted(model, cache, compiler, monkeypatch):
+    log, features = compiler(), cpu.features()
+    for more in ({"avx1024"}, set()):
+        monkeypatch.setattr(cpu, "features", lambda more=more: features | more)
+        assert weight(codegen.load(model)) == 1
+    assert log.read_text().count("-shared") == 2
 
 
 def test_another_compiler_under_the_same_name_compiles_again(model, cache, compiler):

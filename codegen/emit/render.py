@@ -73,10 +73,10 @@ def model_files(
     def unit(function: _Function) -> str:
         read = lookups.tables_of(r for r in code.routines if r.name == function.name)
         own = [_table(table, precision) for table in read]
-        return render("routine.c", model=description, function=function, tables=own)
+        return render("routine.c", function=function, tables=own)
 
     return {
-        "sizes.h": render("sizes.h", model=description, sizes=code.sizes),
+        "sizes.h": render("sizes.h", sizes=code.sizes),
         "model.h": render(
             "model.h",
             model=description,
