@@ -1,4 +1,4 @@
-"""The wheel is complete, and runs outside the checkout."""
+"""An installation from an sdist or a git URL is complete, and runs outside the checkout."""
 
 import json
 import shutil
@@ -9,23 +9,38 @@ import zipfile
 import pytest
 
 from tests.model_files import output, start_python, write_model
-from tests.support import ROOT
+from tests.support import ROOT, require
 
 FOLDERS = ["codegen", "models", "runtime", "templates"]
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """A wheel, made from an sdist as an installer makes it, and unpacked."""
+def from_sdist(checkout, site):
+    """By way of a wheel, as an installer does it."""
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", checkout], check=True)
+    with zipfile.ZipFile(next(checkout.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(site)
+
+
+def from_git(checkout, site):
+    require("git")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "--message=Test"]):
+        subprocess.run([*git, *arguments], cwd=checkout, check=True)
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "install", *offline, "--target", site]
+    subprocess.run([*pip, f"git+{checkout.as_uri()}"], check=True)
+    shutil.rmtree(site / "bin")
+
+
+@pytest.fixture(scope="module", params=[from_sdist, from_git])
+def installed(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("packaging")
     checkout = folder / "checkout"
     for name in FOLDERS:
         shutil.copytree(ROOT / name, checkout / name, symlinks=True)
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, checkout)
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", checkout], check=True)
-    with zipfile.ZipFile(next(checkout.glob("dist/*.whl"))) as wheel:
-        wheel.extractall(folder / "site")
+    request.param(checkout, folder / "site")
     shutil.rmtree(checkout)
     return folder / "site"
 
@@ -35,7 +50,7 @@ def files(folder):
     return {path.relative_to(folder).as_posix() for path in found if path.is_file()}
 
 
-def test_the_wheel_holds_the_whole_package_and_nothing_else(installed):
+def test_it_holds_the_whole_package_and_nothing_else(installed):
     expected = {name for name in files(ROOT / "codegen") if name.split("/")[0] not in FOLDERS}
     expected |= {f"{folder}/{name}" for folder in FOLDERS[1:] for name in files(ROOT / folder)}
     assert files(installed / "codegen") == expected
