@@ -50,7 +50,8 @@ def test_a_long_loop_stays_sound_and_takes_no_more_memory(name, precision, has_l
             u = solver.control(x, 30)
         assert abs(u[0]) <= MOST_FORCE
         if step % 97 == 0:
-            assert u == pytest.approx(fresh.solve(x, check=False).u[0], abs=0.05), step
+            # Not pytest.approx, which would show in the count of blocks.
+            assert abs(u - fresh.solve(x, check=False).u[0]) <= 0.05, step
         x = A @ x + B @ u + push
         fastest = max(fastest, abs(x[1]))
     assert sys.getallocatedblocks() - blocks < 500
