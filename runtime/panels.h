@@ -14,15 +14,15 @@
 #define TILE_STRIPS 3
 #endif
 
-// Rows `panel * PANEL` on of out = F' in, for `strips` strips that lie `stride` apart.
+// Rows `panel * PANEL` on of out = F' in, for some strips.
 INLINE void multiply_tile(row *restrict out, const real *restrict F, const row *restrict in,
-                          int stride, int panel, int strips) {
+                          int panel, int strips) {
   row sum[PANEL][TILE_STRIPS];
   UNROLL for (int j = 0; j < PANEL; j++)
     UNROLL for (int c = 0; c < strips; c++) sum[j][c] = (row){0};
   for (int e = panel_start[panel]; e < panel_start[panel + 1]; e++) {
     row operand[TILE_STRIPS];
-    UNROLL for (int c = 0; c < strips; c++) operand[c] = in[c * stride + panel_row[e]];
+    UNROLL for (int c = 0; c < strips; c++) operand[c] = in[c * STRIP_LENGTH + panel_row[e]];
     UNROLL for (int j = 0; j < PANEL; j++) {
       const real entry = F[panel_slot[e * PANEL + j]];
       UNROLL for (int c = 0; c < strips; c++) sum[j][c] += entry * operand[c];
@@ -30,23 +30,24 @@ INLINE void multiply_tile(row *restrict out, const real *restrict F, const row *
   }
   UNROLL for (int j = 0; j < PANEL; j++) {
     if (panel * PANEL + j >= NX + NU) break;
-    UNROLL for (int c = 0; c < strips; c++) out[c * stride + panel * PANEL + j] = sum[j][c];
+    UNROLL for (int c = 0; c < strips; c++)
+      out[c * STRIP_LENGTH + panel * PANEL + j] = sum[j][c];
   }
 }
 
 // out = F' in, or with `is_lower` its lower triangle.
 OUTLINE void multiply_panels(row *restrict out, const real *restrict F, const row *restrict in,
-                             int stride, int strips, bool is_lower) {
+                             int strips, bool is_lower) {
   for (int c = 0; c < strips; c += TILE_STRIPS) {
     for (int panel = is_lower ? c * ROW / PANEL : 0; panel * PANEL < NX + NU; panel++) {
       const int to_diagonal = (panel * PANEL + PANEL - 1) / ROW + 1;
       const int left = (is_lower && to_diagonal < strips ? to_diagonal : strips) - c;
-      row *to = out + c * stride;
-      const row *from = in + c * stride;
-      if (left >= TILE_STRIPS) multiply_tile(to, F, from, stride, panel, TILE_STRIPS);
-      else if (left == 3) multiply_tile(to, F, from, stride, panel, 3);
-      else if (left == 2) multiply_tile(to, F, from, stride, panel, 2);
-      else multiply_tile(to, F, from, stride, panel, 1);
+      row *to = out + c * STRIP_LENGTH;
+      const row *from = in + c * STRIP_LENGTH;
+      if (left >= TILE_STRIPS) multiply_tile(to, F, from, panel, TILE_STRIPS);
+      else if (left == 3) multiply_tile(to, F, from, panel, 3);
+      else if (left == 2) multiply_tile(to, F, from, panel, 2);
+      else multiply_tile(to, F, from, panel, 1);
     }
   }
 }

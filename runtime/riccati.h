@@ -6,9 +6,6 @@
 
 #include "box_qp.h"
 #include "expansion.h"
-#if PANEL > 0
-#include "panels.h"
-#endif
 
 // A matrix is stored in strips of ROW columns, so that a strip is a vector of `row`s.
 #define STRIPS(n) (((n) + ROW - 1) / ROW)
@@ -85,6 +82,7 @@ INLINE real cross_defect(Value *V, const real d[NX]) {
 }
 
 #if PANEL > 0
+#include "panels.h"
 
 INLINE const real *jacobian_of(const Expansion *stage) {
 #if CONSTANT_JACOBIAN
@@ -97,12 +95,12 @@ INLINE const real *jacobian_of(const Expansion *stage) {
 
 // One strip of F' in.
 INLINE void pull_back_strip(row out[NZ], const Expansion *stage, const row in[NX]) {
-  multiply_panels(out, jacobian_of(stage), in, 0, 1, false);
+  multiply_panels(out, jacobian_of(stage), in, 1, false);
 }
 
 // VF = [Vxx Vx]' F,  zz = F' Vxx F
 INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict stage) {
-  multiply_panels((row *)V->VF, jacobian_of(stage), (row *)V->zz, STRIP_LENGTH, STRIPS(NX + 1), false);
+  multiply_panels((row *)V->VF, jacobian_of(stage), (row *)V->zz, STRIPS(NX + 1), false);
   for (int c = 0; c < STRIPS(NX + 1); c++) {
     for (int t = c; t < STRIPS(NZ); t++) {
       row tile[ROW];
@@ -111,7 +109,7 @@ INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict st
       UNROLL for (int i = 0; i < ROW; i++) V->VF[t][c * ROW + i] = tile[i];
     }
   }
-  multiply_panels((row *)V->zz, jacobian_of(stage), (row *)V->VF, STRIP_LENGTH, STRIPS(NZ), true);
+  multiply_panels((row *)V->zz, jacobian_of(stage), (row *)V->VF, STRIPS(NZ), true);
 }
 
 #else

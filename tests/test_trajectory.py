@@ -66,6 +66,14 @@ def test_float32_reaches_the_optimum(name, problem):
     assert plan.cost == pytest.approx(problems.OPTIMA[problem], rel=1e-4)
 
 
+@pytest.mark.parametrize("problem", ["quadrotor", "chain21"])
+def test_reused_gains_lead_to_the_same_plan_with_fresh_gains(problem):
+    reused, fresh = (example(problem).ilqr(reuse_gains=flag).solve() for flag in (True, False))
+    assert reused.cost == pytest.approx(fresh.cost, rel=1e-9)
+    assert not np.array_equal(reused.u, fresh.u)
+    np.testing.assert_allclose(reused.K, fresh.K, atol=1e-3 * np.abs(fresh.K).max())
+
+
 def test_ddp_converges_quadratically():
     lib, figures = example("pendulum"), []
     optimum = lib.ilqr(tolerance=1e-14).solve()

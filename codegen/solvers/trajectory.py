@@ -19,6 +19,7 @@ class ILQR(Solver):
         "max_iterations": Option(1000, options.whole(1)),
         "hessian": Option("auto", options.one_of(*_HESSIANS)),
         "line_search_steps": Option(None, options.whole(1, 64)),
+        "reuse_gains": Option(True, options.flag),
     }
     figures = ("decrement", "step", "regularisation", "exact")
     optimises_parameters = True

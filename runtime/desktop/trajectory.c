@@ -1,4 +1,8 @@
 // iLQR, GNMS and DDP for Python.
+
+// Small models have exact Hessians, which do better, and penalties change the Hessians too fast.
+#define REUSES_GAINS (!SCALAR_RICCATI && !HAS_CURVATURE && NG == 0 && NFREE == 0)
+
 #include "desktop/memory.h"
 #include "trajectory/solver.h"
 
@@ -16,6 +20,7 @@ static bool set(Solver *s, const char *name, const double *value) {
   else if (is_named(name, "intervals")) options->intervals = (int)*value;
   else if (is_named(name, "line_search_steps")) options->line_search_steps = (int)*value;
   else if (is_named(name, "hessian")) options->hessian = (Hessian)*value;
+  else if (is_named(name, "reuse_gains")) options->reuses_gains = *value != 0;
   else return false;
   return true;
 }

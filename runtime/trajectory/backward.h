@@ -49,6 +49,17 @@ PER_BLOCK Status expand_block(Solver *s, int first) {
   return STATUS_RUNNING;
 }
 
+#if MULTIPLE_SHOOTING
+INLINE Status expand_stages(Solver *s) {
+  for (int first = 0; first < s->plan.horizon && !s->is_expanded; first += LANES) {
+    const Status status = expand_block(s, first);
+    if (status != STATUS_RUNNING) return status;
+  }
+  s->is_expanded = true;
+  return STATUS_RUNNING;
+}
+#endif
+
 OUTLINE Status expand_end(Solver *s) {
 #if NG > 0
   Rows rows;
@@ -60,22 +71,25 @@ OUTLINE Status expand_end(Solver *s) {
 #endif
 }
 
-#if HAS_CURVATURE
+#if HAS_CURVATURE || REUSES_GAINS
 // Move the costate back over stage k, under the last pass's feedback, which keeps it from growing
-// on unstable dynamics:  costate = [I K'] (lz + F' costate)
-INLINE void pull_back_costate(real costate[NX], const Solver *s, int k) {
+// on unstable dynamics:  Qz = lz + F' costate,  costate = [I K'] Qz
+INLINE void pull_back_costate(real costate[NX], real Qu[NU], const Solver *s, int k) {
   const Expansion *stage = expansion_of(s, k);
+  const real *lz = stage->values + AT_LZ;
   row in[NX], out[NZ];
-  real pulled[NZ];
   FOR_STATES (int i = 0; i < NX; i++) in[i] = costate[i] - (row){0};
   pull_back_strip(out, stage, in);
-  FOR_STATES (int j = 0; j < NZ; j++) pulled[j] = ELEMENT(out + j, 0) + stage->values[AT_LZ + j];
+  FOR_CONTROLS (int a = 0; a < NU; a++) Qu[a] = ELEMENT(out + NX + a, 0) + lz[NX + a];
   FOR_STATES (int i = 0; i < NX; i++) {
-    costate[i] = pulled[i];
-    FOR_CONTROLS (int a = 0; a < NU; a++) costate[i] += s->plan.knot[k].K[a][i] * pulled[NX + a];
+    real sum = ELEMENT(out + i, 0) + lz[i];
+    FOR_CONTROLS (int a = 0; a < NU; a++) sum += s->plan.knot[k].K[a][i] * Qu[a];
+    costate[i] = sum;
   }
 }
+#endif
 
+#if HAS_CURVATURE
 // Full DDP weighs the curvature by the sweep's own Vx, a stage at a time. Otherwise costates are
 // found ahead of the sweep, so that a whole block takes one evaluation. They agree at the optimum.
 OUTLINE void curve_block(Solver *s, int first, int last) {
@@ -85,12 +99,12 @@ OUTLINE void curve_block(Solver *s, int first, int last) {
   if (s->options.hessian == HESSIAN_EXACT) {
     for (int i = 0; i < NX; i++) costates[i] = splat(ELEMENT(s->V.z, i));
   } else {
-    real costate[NX];
+    real costate[NX], Qu[NU];
     copy(costate, s->costate, NX);
     memset(costates, 0, sizeof costates);
     for (int k = last; k >= first; k--) {
       FOR_STATES (int i = 0; i < NX; i++) LANE(costates[i], k - first) = costate[i];
-      pull_back_costate(costate, s, k);
+      pull_back_costate(costate, Qu, s, k);
     }
     copy(s->costate, costate, NX);
   }
@@ -160,6 +174,9 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
       sweep.motion[a] = larger(sweep.motion[a], magnitude(du[a]));
     }
     eliminate_controls(knot->K, V, du, &factor);
+#if REUSES_GAINS
+    s->step[k].factor = factor;
+#endif
   }
   s->sweep = sweep;
 #if SCALAR_RICCATI
@@ -189,9 +206,7 @@ OUTLINE Status backward_pass(Solver *s) {
   Status status = expand_end(s);
   if (status != STATUS_RUNNING) return status;
 #if MULTIPLE_SHOOTING
-  for (int first = 0; first < N && !s->is_expanded; first += LANES)
-    if ((status = expand_block(s, first)) != STATUS_RUNNING) return status;
-  s->is_expanded = true;
+  if ((status = expand_stages(s)) != STATUS_RUNNING) return status;
   memset(s->costate_peak, 0, sizeof s->costate_peak);
 #endif
   set_terminal_value(&s->V, &s->terminal);

@@ -10,6 +10,7 @@
 
 #include "trajectory/backward.h"
 #include "trajectory/line_search.h"
+#include "trajectory/reuse.h"
 #include "trajectory/start.h"
 
 // How much wider than the bounds the stages' QPs may be. A stage's QP cannot see how far earlier
@@ -102,7 +103,7 @@ INLINE void consider_exact(Solver *s) {
                          decrement < REAL(0.1) * magnitude(s->plan.cost) &&
                          decrement > REAL(1e-3) * progress->last_decrement;
   }
-  progress->last_decrement = decrement;
+  progress->last_decrement = progress->drift = decrement;
 }
 
 // Repeat the backward pass until its QPs are convex. Tells whether that took regularisation.
@@ -156,12 +157,15 @@ INLINE Status give_up_or_retry(Solver *s) {
 #endif
 
 OUTLINE Status solver_iterate(Solver *s) {
+#if REUSES_GAINS
+  if (iterate_on_old_gains(s)) return STATUS_RUNNING;
+#endif
   const real tolerance = s->options.tolerance;
   Progress *progress = &s->progress;
   bool needed_mu;
   const Status status = find_step(&needed_mu, s);
   if (status != STATUS_RUNNING) return status;
-  const real scale = smaller(magnitude(s->plan.cost) + magnitude(s->penalty), s->sweep.effort);
+  const real scale = cost_scale(s);
   s->plan.iterations++;
   line_search(s);
 

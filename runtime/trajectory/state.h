@@ -10,6 +10,11 @@
 #define MULTIPLE_SHOOTING 1
 #endif
 
+// See trajectory/reuse.h. It shortens a whole solve and not the worst step, so exports leave it out.
+#ifndef REUSES_GAINS
+#define REUSES_GAINS 0
+#endif
+
 typedef enum { HESSIAN_AUTO, HESSIAN_GAUSS_NEWTON, HESSIAN_EXACT } Hessian;
 
 typedef struct {
@@ -17,6 +22,7 @@ typedef struct {
   int intervals;  // of shooting: 1 is iLQR, and the horizon is GNMS
   int line_search_steps;
   Hessian hessian;
+  bool reuses_gains;
 } Options;
 
 typedef struct {
@@ -26,6 +32,9 @@ typedef struct {
 #endif
 #if MULTIPLE_SHOOTING
   real defect[NX];  // f(x, u) minus the next knot's state
+#endif
+#if REUSES_GAINS
+  Factor factor;
 #endif
 } Step;
 
@@ -50,6 +59,7 @@ typedef struct {
 typedef struct {
   real last_decrement, merit_before_nudge;
   real motion[NU];                 // as in Sweep, over all iterations
+  real drift;                      // the sum of the decrements since the gains were found
   int setbacks;                    // iterations with no progress
   int retries;                     // from the first guess, after ending infeasible
   int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
@@ -101,5 +111,10 @@ typedef struct {
 } Solver;
 
 INLINE real merit(const Solver *s) { return s->plan.cost + s->penalty + s->gap; }
+
+// What a decrement is measured against.
+INLINE real cost_scale(const Solver *s) {
+  return smaller(magnitude(s->plan.cost) + magnitude(s->penalty), s->sweep.effort);
+}
 
 #endif

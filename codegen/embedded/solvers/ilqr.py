@@ -16,7 +16,7 @@ _REAL_TIME_TRIALS = 2
 
 def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
     asked = reference(library, name, request)().options
-    fixed = {"hessian": asked["hessian"]}
+    fixed = {"hessian": asked["hessian"], "reuse_gains": False}
     # "auto" turns to exact Hessians only after some iterations, and their code is the largest.
     if asked["hessian"] == "auto" and (asked["max_iterations"] == 1 or request.optimize == "size"):
         fixed["hessian"] = "gauss-newton"
