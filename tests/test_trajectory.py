@@ -66,7 +66,7 @@ def test_float32_reaches_the_optimum(name, problem):
     assert plan.cost == pytest.approx(problems.OPTIMA[problem], rel=1e-4)
 
 
-@pytest.mark.parametrize("problem", ["quadrotor", "chain21"])
+@pytest.mark.parametrize("problem", ["quadrotor", "chain57"])
 def test_reused_gains_lead_to_the_same_plan_with_fresh_gains(problem):
     reused, fresh = (example(problem).ilqr(reuse_gains=flag).solve() for flag in (True, False))
     assert reused.cost == pytest.approx(fresh.cost, rel=1e-9)
