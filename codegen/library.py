@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from codegen.arrays import Array
+from codegen.description import Description
 from codegen.errors import BuildError, ModelError, unknown_name
 from codegen.interrupts import keeping_ctrl_c
 from codegen.native import cache, folder
@@ -48,6 +50,13 @@ class Library(Evaluator):
 
     def __repr__(self) -> str:
         return f"<Library {self.name}: nx={self.nx}, nu={self.nu}, {self.precision}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy cannot generate code, so it takes the C of every solver along."""
+        for name in _programs(self.source.description, []):
+            with suppress(ModelError, BuildError):
+                self.source.program(name)
+        return Library, (self.source,)
 
     @property
     def x0(self) -> Array:
@@ -105,11 +114,9 @@ class Library(Evaluator):
         about = self.source.description
         if "dp" in named and (reason := grids.obstacle(about)):
             raise ValueError(reason)
-        needs = [_solver_class(solver).programs(about) for solver in named or SOLVERS]
+        wanted = _programs(about, named)
         # A solver's first program is the one that it cannot do without.
-        required = ["values", *(names[0] for names in needs if names and named)]
-        extras = [] if named else ["expansion", "expansion_exact"]
-        wanted = list(dict.fromkeys([*required, *(n for names in needs for n in names), *extras]))
+        required = ["values", *(n for s in named for n in _solver_class(s).programs(about)[:1])]
         pending, omitted = wanted.copy(), {}
 
         def tick_off(name: str) -> None:
@@ -192,6 +199,13 @@ def from_model(model: Any, precision: str | None, file: Path | None = None) -> L
         raise ModelError(f"{holder} is a {type(model).__name__}, not a codegen.Model.")
     name = c_name(model.name or (file.stem if file else "model"))
     return Library(ModelSource(model.problem, precision or "float64", name))
+
+
+def _programs(about: Description, solvers: list[str]) -> list[str]:
+    """What these solvers need; with none named, all that the model supports."""
+    needed = [name for s in solvers or SOLVERS for name in _solver_class(s).programs(about)]
+    extras = [] if solvers else ["expansion", "expansion_exact"]
+    return list(dict.fromkeys(["values", *needed, *extras]))
 
 
 def _path(given: str | os.PathLike[str]) -> Path:

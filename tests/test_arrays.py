@@ -29,7 +29,8 @@ def test_every_form_gives_the_same_result(form):
 
     def results(x0, u_guess, x_guess):
         plan = lib.gnms(max_iterations=2).solve(x0, u_guess, x_guess, check=False)
-        return plan.u, lib.ilqr().control(x0), lib.next_state(x0, [1, 2])
+        batch = lib.ilqr(max_iterations=2).solve_batch(x_guess)
+        return plan.u, batch.u, lib.ilqr().control(x0), lib.next_state(x0, [1, 2])
 
     for found, expected in zip(results(*map(form, clean)), results(*clean), strict=True):
         assert_array_equal(found, expected)
@@ -50,6 +51,18 @@ def test_a_bad_state_is_refused(x):
 def test_a_guess_of_the_wrong_shape_is_refused(shape):
     with pytest.raises(ValueError, match=r"u_guess.*\(20, 2\)"):
         example("unicycle").ilqr().solve(u_guess=np.zeros(shape))
+
+
+def test_a_batch_takes_columns():
+    solver, columns = example("unicycle").ilqr(), [np.ones((3, 1)), np.zeros((3, 1))]
+    assert_array_equal(solver.solve_batch(columns).u, [solver.solve(x).u for x in columns])
+
+
+def test_parameters_without_names_are_refused():
+    lib = example("pendulum")
+    for call in (lambda p: lib.ilqr(parameters=p), lambda p: lib.next_state([0, 0], 0, p)):
+        with pytest.raises(ValueError, match="must map names to values"):
+            call(np.array([0.2]))
 
 
 def test_a_solution_owns_its_arrays_and_leaves_the_arguments_alone():

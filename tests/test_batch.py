@@ -160,7 +160,7 @@ def test_a_bad_argument_is_refused(arguments, message):
 
 
 def test_results_that_would_not_fit_are_refused():
-    with pytest.raises(ValueError, match="GiB.*smaller batches"):
+    with pytest.raises(ValueError, match=r"GiB.*smaller batches"):
         cart().ilqr(horizon=10_000).solve_batch(np.zeros((100_000, 2)))
 
 

@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 import codegen
 from codegen.native import cpu
 from tests.loops import assert_same, cart, ctrl_c_after, starts
+from tests.model_files import write_model
 from tests.support import ROOT, example
 
 
@@ -110,6 +111,13 @@ def test_a_copy_of_a_solver_has_its_options_and_parameters(name, options, duplic
     assert_array_equal(codegen.simulate(twin, 3).x, codegen.simulate(solver, 3).x)
     twin.parameters["damping"] = 1
     assert solver.parameters["damping"] == 0.4
+
+
+def test_a_copy_of_a_library_has_solvers_that_the_original_never_made(tmp_path):
+    lib = pickle.loads(pickle.dumps(codegen.load(write_model(tmp_path / "step.py"))))
+    assert [lib.solver(name).solve().u.item() for name in ("ilqr", "lqr")] == pytest.approx(
+        [0.5, 0.5]
+    )
 
 
 def test_a_dask_cluster_gives_every_result_though_a_worker_is_restarted(tmp_path, monkeypatch):

@@ -34,7 +34,7 @@ class Trajectory:
 
     def write_csv(self, path: Path) -> None:
         controls = [*self.u.tolist(), [""] * self.library.nu]
-        times = [float(f"{t:.15g}") for t in self.t]  # 0.15, and not 0.15000000000000002
+        times = [float(f"{t:.12g}") for t in self.t]  # 0.15, and not 0.15000000000000002
         rows = zip(times, self.x.tolist(), controls, strict=True)
         header = ["t", *self.library.states, *self.library.controls]
         write_csv(path, header, ([t, *x, *u] for t, x, u in rows))

@@ -20,7 +20,7 @@ from codegen.solvers import options
 from codegen.solvers.exchange import Exchange
 from codegen.solvers.failures import explain
 from codegen.solvers.options import Option
-from codegen.solvers.parameters import Parameters, for_horizon
+from codegen.solvers.parameters import Parameters, by_name, for_horizon
 
 COMMON_OPTIONS = {
     "horizon": Option(None, options.whole(1, MAX_HORIZON)),
@@ -63,7 +63,7 @@ class CompiledSolver:
         self._is_stale = True  # something was set since the last call
         self._is_paused = False  # in mid-call, where a callback or a signal handler runs
         self._parameters = Parameters(about, self.horizon, self._set, self._lock)
-        self._parameters.update(parameters or {})
+        self._parameters.update(by_name(parameters))
         self._set("u_guess", for_horizon(np.array(about.u_guess), self.horizon))
         for name, value in self.settings().items():
             self._set(name, value)
@@ -102,7 +102,7 @@ class CompiledSolver:
 
     @parameters.setter
     def parameters(self, values: Mapping[str, Any]) -> None:
-        self._parameters.update(values)
+        self._parameters.update(by_name(values))
 
     def wrapped(self, x: Array) -> Array:
         """The state as this solver counts it: DP brings periodic states into their range."""

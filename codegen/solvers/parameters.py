@@ -115,6 +115,12 @@ def refusal(info: ParameterInfo, value: Array) -> str:
     return f"The parameter '{info.name}' must not be NaN."
 
 
+def by_name(given: Any) -> Mapping[str, Any]:
+    if not (given is None or isinstance(given, Mapping)):
+        raise ValueError(f"parameters must map names to values, not {given!r:.80}.")
+    return given or {}
+
+
 def for_horizon(table: Array, count: int) -> Array:
     """A model's default rows for another horizon: cut short, or with the last one repeated."""
     return table[np.minimum(np.arange(count), len(table) - 1)]
@@ -126,7 +132,7 @@ def at_one_stage(description: Description, given: Mapping[str, Any] | None) -> A
         return np.concatenate([given.shared, given.per_stage[0]])
     values = Parameters(description, horizon=1)
     widths = {info.name: info.size for info in description.parameters if info.per_stage}
-    for name, value in (given or {}).items():
+    for name, value in by_name(given).items():
         if name in widths:
             table = arrays.numbers(value, f"The parameter '{name}'")
             has_rows = table.shape[1:] == (widths[name],) or (table.ndim, widths[name]) == (1, 1)

@@ -36,6 +36,8 @@ def read_starts(x0s: Any, nx: int) -> Array:
     starts = arrays.numbers(x0s, "x0s")
     if starts.ndim == 1 and (nx == 1 or starts.size == 0):
         starts = starts.reshape(-1, nx)
+    if starts.shape[1:] == (nx, 1):
+        starts = starts.reshape(-1, nx)
     if starts.shape[1:] != (nx,):
         hint = " For one start, use np.tile(x0, (items, 1))." if starts.shape == (nx,) else ""
         raise ValueError(
