@@ -1,25 +1,18 @@
 // From standard normals n to the noise on the controls, and back:
 //
 //   e_0 = n_0,   e_k = rho e_(k-1) + sqrt(1 - rho^2) n_k,   noise_k = sigma_k * (coupling e_k)
-//
-// By default each sample's normals are first scaled by its kind of a mixture.
 #ifndef CODEGEN_MPPI_NOISE_H
 #define CODEGEN_MPPI_NOISE_H
 
-#include "mppi/state.h"
+#include "mppi/mixture.h"
 
 // The default sigma is this share of a control's range.
 #define SIGMA_PER_RANGE REAL(0.3)
-#define USUAL_RATIO (1 / REAL(3.0))
-#define LEAST_RATIO REAL(1e-3)
 
 // A draw has the normals of one control at DRAW_SIZE stages in a row.
 INLINE int draw_number(int k, int a) { return k / DRAW_SIZE * NU + a; }
 
 INLINE real innovation(real rho) { return LIBM(sqrt)((1 - rho) * (1 + rho)); }
-
-// A sigma that the user chose, or a base, asks for one plain Gaussian.
-INLINE bool is_mixed(const Options *options) { return !options->has_sigma && !options->has_base; }
 
 OUTLINE void set_sigma(Solver *s) {
   const Options *options = &s->options;
@@ -29,35 +22,10 @@ OUTLINE void set_sigma(Solver *s) {
       real sigma = SIGMA_PER_RANGE * (knot->u_max[a] - knot->u_min[a]);
       // With no range, the mean's own size is the only hint at the units.
       if (!is_finite(sigma))
-        sigma = is_mixed(options) ? larger(2 * SIGMA_PER_RANGE * magnitude(knot->z[NX + a]), 1) : 1;
+        sigma = is_mixed(options) ? larger(magnitude(knot->z[NX + a]), 1) : 1;
       s->stage[k].sigma[a] = options->has_sigma ? options->sigma[a] : sigma;
     }
   }
-}
-
-// No one size of noise both explores and settles, and on unstable dynamics the early stages' noise
-// drowns the late ones'. So there are four sizes, each over the whole horizon or one third of it.
-OUTLINE void set_mixture(Mixture *mixture) {
-  real size = 1;
-  for (int kind = 0; kind < KINDS; kind++) {
-    size = kind % 4 == 0 ? 1 : size * mixture->ratio;
-    for (int third = 0; third < 3; third++)
-      mixture->size[third][kind] = kind < 4 || kind / 4 == third + 1 ? size : 0;
-  }
-}
-
-// When no sample beats the mean, the small sizes were still too large. The largest keeps exploring.
-INLINE void adapt_mixture(Mixture *mixture, bool has_improved) {
-  const real factor = has_improved ? 2 : REAL(0.5);
-  mixture->ratio = clamp(factor * mixture->ratio, LEAST_RATIO, USUAL_RATIO);
-}
-
-// The mixture's factors on the normals of the samples from `first` on. Sample 0 is the mean itself.
-INLINE vreal sizes_at(const Solver *s, int first, int k) {
-  if (!is_mixed(&s->options)) return splat(1);
-  const int third = (3 * k >= s->plan.horizon) + (3 * k >= 2 * s->plan.horizon);
-  const vreal sizes = vload(&s->mixture.size[third][first % KINDS]);
-  return first > 0 ? sizes : sizes * truth(lane_numbers() > 0);
 }
 
 // Move e on to stage k, and set that stage's noise.

@@ -79,7 +79,7 @@ OUTLINE void roll_out_batch(Solver *s, Integrator *work, int batch) {
 
   for (int k = 0; k < plan->horizon; k++) {
     const Knot *knot = &plan->knot[k];
-    const real *offset = s->stage[k].offset;
+    const real *offset = s->stage[k].offset, *move = s->stage[k].move;
     load_stage(p, plan, k);
     for (int b = 0; b < blocks && k % DRAW_SIZE == 0; b++)
       for (int a = 0; a < NU; a++)
@@ -90,9 +90,10 @@ OUTLINE void roll_out_batch(Solver *s, Integrator *work, int batch) {
       vreal normal[NU], noise[NU];
       UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[b][a][k % DRAW_SIZE] * sizes;
       colour(noise, e[b], normal, s, k);
-      UNROLL for (int a = 0; a < NU; a++)
-        path[b].z[NX + a] =
-            vclamp(knot->z[NX + a] + noise[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
+      UNROLL for (int a = 0; a < NU; a++) {
+        const real centre = knot->z[NX + a] + momentum(s, (first + b) * LANES) * move[a];
+        path[b].z[NX + a] = vclamp(centre + noise[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
+      }
       // |n + offset|^2 / 2 - |n|^2 / 2
       for (int a = 0; a < NU && s->options.has_base; a++)
         log_ratio[b] += offset[a] * (normal[a] + offset[a] / 2);

@@ -30,10 +30,15 @@ INLINE void solver_init(Solver *s) {
 
 INLINE void solver_restart(Solver *s) {
   restart_plan(&s->plan);
+  for (int k = 0; k < s->plan.horizon; k++) memset(s->stage[k].move, 0, sizeof s->stage[k].move);
   s->updates = 0, s->mixture.ratio = USUAL_RATIO;
 }
 
-INLINE void solver_shift(Solver *s) { shift_plan(&s->plan); }
+INLINE void solver_shift(Solver *s) {
+  shift_plan(&s->plan);
+  // The last knot has no control, so its move stays 0.
+  for (int k = 0; k < s->plan.horizon; k++) copy(s->stage[k].move, s->stage[k + 1].move, NU);
+}
 
 INLINE Status solver_begin(Solver *s, const real x0[NX]) {
   copy(s->plan.knot[0].z, x0, NX);
@@ -57,17 +62,26 @@ OUTLINE void average_draw(Solver *s, Integrator *work, int draw) {
       s->stage[first + i].normal[draw % NU] = lane_sum(sum[i]) / s->weights.total;
 }
 
+INLINE real average_momentum(const Solver *s) {
+  vreal sum = splat(0);
+  for (int b = 0; b < BLOCKS_OF(s->samples); b++)
+    sum += momentum(s, b * LANES) * s->block[b].weight;
+  return lane_sum(sum) / s->weights.total;
+}
+
 // The noise is linear in its normals, so their mean gives its mean. Returns the new mean's cost.
 OUTLINE real move_mean(Solver *s) {
+  const real repeated = average_momentum(s);
   vreal e[NU], normal[NU], noise[NU];
   memset(e, 0, sizeof e);
   FOR_EACH_ITEM(average_draw, s, draw_number(s->plan.horizon - 1, NU));
   for (int k = 0; k < s->plan.horizon; k++) {
     Knot *knot = &s->plan.knot[k];
-    for (int a = 0; a < NU; a++) normal[a] = splat(s->stage[k].normal[a]);
+    const Stage *stage = &s->stage[k];
+    for (int a = 0; a < NU; a++) normal[a] = splat(stage->normal[a]);
     colour(noise, e, normal, s, k);
     for (int a = 0; a < NU; a++) {
-      const real moved = s->stage[k].origin[a] + LANE(noise[a], 0);
+      const real moved = stage->origin[a] + repeated * stage->move[a] + LANE(noise[a], 0);
       knot->z[NX + a] = clamp(moved, knot->u_min[a], knot->u_max[a]);
     }
   }
@@ -101,6 +115,9 @@ OUTLINE Status solver_iterate(Solver *s) {
     keep_best_only(s);
     cost = move_mean(s);
   }
+  for (int k = 0; k < plan->horizon; k++)
+    for (int a = 0; a < NU; a++)
+      s->stage[k].move[a] = plan->knot[k].z[NX + a] - s->stage[k].origin[a];
   plan->iterations++;
   return is_finite(cost) ? STATUS_RUNNING : find_not_finite(plan, plan->knot[0].z);
 }

@@ -24,6 +24,7 @@ typedef struct {
   real offset[NU];  // of the mean from the base, as standard normals
   real normal[NU];  // the weighted mean of the samples' standard normals
   real origin[NU];  // the mean that the samples were drawn about
+  real move[NU];    // of the mean, in the last update
 } Stage;
 
 typedef struct {

@@ -1,0 +1,49 @@
+// The default sampler, which needs no tuning. No one size of noise both explores and settles, and
+// on unstable dynamics the early stages' noise drowns the late ones'. So sample i has
+//
+//   one of four sizes of noise, by i % 4,
+//   on the whole horizon or on one third of it, by i / 4 % 4,
+//   and repeats some of the mean's last move, by i / 16 % 4, which speeds it along a valley.
+//
+// The weights then choose among them.
+#ifndef CODEGEN_MPPI_MIXTURE_H
+#define CODEGEN_MPPI_MIXTURE_H
+
+#include "mppi/state.h"
+
+#define USUAL_RATIO REAL(0.25)
+#define LEAST_RATIO REAL(1e-3)
+
+// A sigma that the user chose, or a base, asks for one plain Gaussian.
+INLINE bool is_mixed(const Options *options) { return !options->has_sigma && !options->has_base; }
+
+OUTLINE void set_mixture(Mixture *mixture) {
+  real size = 1;
+  for (int kind = 0; kind < KINDS; kind++) {
+    size = kind % 4 == 0 ? 1 : size * mixture->ratio;
+    for (int third = 0; third < 3; third++)
+      mixture->size[third][kind] = kind < 4 || kind / 4 == third + 1 ? size : 0;
+  }
+}
+
+// When no sample beats the mean, the small sizes were still too large. The largest keeps exploring.
+INLINE void adapt_mixture(Mixture *mixture, bool has_improved) {
+  const real factor = has_improved ? 2 : REAL(0.5);
+  mixture->ratio = clamp(factor * mixture->ratio, LEAST_RATIO, USUAL_RATIO);
+}
+
+// The mixture's factors on the normals of the samples from `first` on. Sample 0 is the mean itself.
+INLINE vreal sizes_at(const Solver *s, int first, int k) {
+  if (!is_mixed(&s->options)) return splat(1);
+  const int third = (3 * k >= s->plan.horizon) + (3 * k >= 2 * s->plan.horizon);
+  const vreal sizes = vload(&s->mixture.size[third][first % KINDS]);
+  return first > 0 ? sizes : sizes * truth(lane_numbers() > 0);
+}
+
+// How much of the last move the block of samples from `first` on repeats.
+INLINE real momentum(const Solver *s, int first) {
+  static const real shares[] = {0, REAL(0.5), 1, 2};
+  return is_mixed(&s->options) ? shares[first / KINDS % 4] : 0;
+}
+
+#endif
