@@ -60,8 +60,19 @@ typedef struct {
   vreal exponent, excess;
 } Octave;
 
+#define OCTAVE_OFFSET (ALL_WHOLE + EXPONENT_BIAS)
+
+// Of x / 2^(offset - OCTAVE_OFFSET), for a positive x that is neither subnormal nor infinite.
+INLINE Octave split_octave(vreal x, vreal offset) {
+  const vbits lowest = bits_of(splat(REAL(0.7071067811865476)));
+  const vbits moved = bits_of(x) + (bits_of(splat(1)) - lowest);
+  const Octave octave = {from_bits((moved >> FRACTION_BITS) | bits_of(splat(ALL_WHOLE))) - offset,
+                         from_bits((moved & FRACTION_MASK) + lowest) - 1};
+  return octave;
+}
+
 INLINE Octave find_octave(vreal x) {
-  vreal offset = splat(ALL_WHOLE + EXPONENT_BIAS);
+  vreal offset = splat(OCTAVE_OFFSET);
   if (RARELY(any_outside(x, SMALLEST_NORMAL, LARGEST))) {
     const vmask tiny = x < SMALLEST_NORMAL;
     offset = choose(tiny, offset + FRACTION_BITS, offset);
@@ -69,11 +80,7 @@ INLINE Octave find_octave(vreal x) {
     offset = choose(x > LARGEST, -x, offset);
     x = choose(tiny, x * ALL_WHOLE, x);
   }
-  const vbits lowest = bits_of(splat(REAL(0.7071067811865476)));
-  const vbits moved = bits_of(x) + (bits_of(splat(1)) - lowest);
-  const Octave octave = {from_bits((moved >> FRACTION_BITS) | bits_of(splat(ALL_WHOLE))) - offset,
-                         from_bits((moved & FRACTION_MASK) + lowest) - 1};
-  return octave;
+  return split_octave(x, offset);
 }
 
 // log(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2 s = f - s f keeps the leading term exact.

@@ -28,17 +28,20 @@ INLINE vword counting_words(uint32_t first, uint32_t step) {
   return first + step * words;
 }
 
-// Threefry-2x32 with 13 rounds (Salmon, Moraes, Dror and Shaw, 2011) turns a counter into bits.
-INLINE void threefry(vword x[2], Key key) {
+// Threefry-2x32 with 13 rounds (Salmon, Moraes, Dror and Shaw, 2011) turns counters into bits.
+INLINE void threefry(vword x[][2], int count, Key key) {
   static const int rotation[] = {13, 15, 26, 6, 17, 29, 16, 24};
   const uint32_t schedule[] = {key.word[0], key.word[1], key.word[0] ^ key.word[1] ^ 0x1BD11BDAu};
   UNROLL for (uint32_t round = 0; round < 13; round++) {
-    if (round % 4 == 0) {
-      x[0] += schedule[round / 4 % 3];
-      x[1] += schedule[(round / 4 + 1) % 3] + round / 4;
+    const int left = rotation[round % 8];
+    UNROLL for (int i = 0; i < count; i++) {
+      if (round % 4 == 0) {
+        x[i][0] += schedule[round / 4 % 3];
+        x[i][1] += schedule[(round / 4 + 1) % 3] + round / 4;
+      }
+      x[i][0] += x[i][1];
+      x[i][1] = ((x[i][1] << left) | (x[i][1] >> (32 - left))) ^ x[i][0];
     }
-    x[0] += x[1];
-    x[1] = ((x[1] << rotation[round % 8]) | (x[1] >> (32 - rotation[round % 8]))) ^ x[0];
   }
 }
 
@@ -46,28 +49,57 @@ INLINE void threefry(vword x[2], Key key) {
 INLINE Key stream_key(Key seed, uint64_t stream) {
   vword x[2] = {counting_words((uint32_t)stream, 0), counting_words((uint32_t)(stream >> 32), 0)};
   Key key;
-  threefry(x, seed);
+  threefry(&x, 1, seed);
   for (int i = 0; i < 2; i++) memcpy(&key.word[i], &x[i], sizeof key.word[i]);
   return key;
 }
 
-// Box-Muller, with 20 bits of the word for the radius, which reaches 5.4, and 12 for the angle.
-INLINE void normal_pair(vreal normal[2], vword word) {
-  const vreal uniform = (word_value(word >> 12) + REAL(0.5)) * REAL(0x1p-20);
-  const vreal turns = (word_value(word & 4095u) - REAL(2047.5)) * REAL(0x1p-12);
-  const vreal radius = vsqrt(-2 * vlog(uniform));
-  vreal sine, cosine;
-  vsincos(&sine, &cosine, REAL(6.283185307179586) * turns);
-  normal[0] = radius * cosine, normal[1] = radius * sine;
+// Box-Muller takes 20 bits of a word for the radius, which reaches 5.4, and 12 for the angle.
+// Minimax fits to 5e-5 are enough for noise, and take half the work of vlog and vsincos.
+INLINE vreal quartic(vreal x, const real c[5]) {
+  return c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * c[4])));
 }
 
+// -2 log(u), for an odd multiple u of 2^-21 between 0 and 1.
+INLINE vreal squared_radius(vword word) {
+  static const real terms[] = {  // -2 log(1 + f) / f
+    REAL(-1.999932), REAL(0.9989008), REAL(-0.6727788), REAL(0.5419016), REAL(-0.3531668)};
+  const Octave u = split_octave(word_value(word >> 11 | 1u), splat(OCTAVE_OFFSET + 21));
+  return u.excess * quartic(u.excess, terms) - 2 * LOG_TWO * u.exponent;
+}
+
+// radius (cos, sin) of t turns, for a t between -1/2 and 1/2.
+INLINE void normal_pair(vreal normal[2], vreal radius, vword word) {
+  static const real cosine[] = {
+    REAL(0.9999598), REAL(-19.73104), REAL(64.6734), REAL(-82.4033), REAL(45.64597)};
+  static const real sine[] = {
+    REAL(6.283056), REAL(-41.33121), REAL(81.36679), REAL(-74.47785), REAL(32.78108)};
+  const vreal t = word_value(word & 4095u) / 4096 - REAL(2047.5) / 4096;
+  normal[0] = radius * quartic(t * t, cosine);
+  normal[1] = radius * (t * quartic(t * t, sine));
+}
+
+// A block is LANES samples, one per lane. Drawing and stepping are long chains of dependent
+// operations, so a group of blocks takes turns to fill the waits.
+#ifndef GROUP
+#define GROUP (LANES > 1 ? 4 : 1)
+#endif
 #define DRAW_SIZE 4
 
-// One draw of standard normals for each of the LANES samples from `first` on.
-INLINE void draw_normals(vreal normal[DRAW_SIZE], Key key, int first, int draw) {
-  vword x[2] = {counting_words((uint32_t)first, 1), counting_words((uint32_t)draw, 0)};
-  threefry(x, key);
-  UNROLL for (int i = 0; i < 2; i++) normal_pair(normal + 2 * i, x[i]);
+// One draw of standard normals for each sample of these blocks.
+OUTLINE void draw_normals(vreal normal[GROUP][DRAW_SIZE], Key key, const int block[GROUP],
+                          int draw) {
+  vword x[GROUP][2];
+  vreal radius[GROUP][2];
+  UNROLL for (int b = 0; b < GROUP; b++) {
+    x[b][0] = counting_words((uint32_t)block[b] * LANES, 1);
+    x[b][1] = counting_words((uint32_t)draw, 0);
+  }
+  threefry(x, GROUP, key);
+  UNROLL for (int b = 0; b < GROUP; b++)
+    UNROLL for (int i = 0; i < 2; i++) radius[b][i] = squared_radius(x[b][i]);
+  UNROLL for (int b = 0; b < GROUP; b++)
+    UNROLL for (int i = 0; i < 2; i++) normal_pair(normal[b] + 2 * i, vsqrt(radius[b][i]), x[b][i]);
 }
 
 #endif

@@ -4,11 +4,6 @@
 
 #include "mppi/noise.h"
 
-// A step is one long chain of dependent operations. Blocks that take turns fill its waits.
-#ifndef INTERLEAVED
-#define INTERLEAVED (LANES > 1 ? 4 : 1)
-#endif
-
 // A block of samples on its way.
 typedef struct {
   vreal z[NZ];
@@ -61,34 +56,32 @@ OUTLINE vreal end_path(Path *path, const vreal p[P_SIZE], real constraint_weight
   return choose(vfabs(total) <= LARGEST, total, splat(INFINITE));
 }
 
-INLINE int batches(const Solver *s) {
-  return (BLOCKS_OF(s->samples) + INTERLEAVED - 1) / INTERLEAVED;
-}
+INLINE int groups(const Solver *s) { return (BLOCKS_OF(s->samples) + GROUP - 1) / GROUP; }
 
-// Set the costs and density ratios of one batch, which is INTERLEAVED blocks.
-OUTLINE void roll_out_batch(Solver *s, Integrator *work, int batch) {
+// Set the costs and density ratios of one group.
+OUTLINE void roll_out_group(Solver *s, Integrator *work, int group) {
   const Plan *plan = &s->plan;
-  const int first = batch * INTERLEAVED, left = BLOCKS_OF(s->samples) - first;
-  const int blocks = left < INTERLEAVED ? left : INTERLEAVED;
-  Path path[INTERLEAVED];
-  vreal p[P_SIZE], drawn[INTERLEAVED][NU][DRAW_SIZE], e[INTERLEAVED][NU], log_ratio[INTERLEAVED];
+  const int first = group * GROUP, left = BLOCKS_OF(s->samples) - first;
+  const int blocks = left < GROUP ? left : GROUP;
+  int block[GROUP];
+  Path path[GROUP];
+  vreal p[P_SIZE], drawn[NU][GROUP][DRAW_SIZE], e[GROUP][NU], log_ratio[GROUP];
   load_shared(p, plan);
   memset(e, 0, sizeof e);
   memset(log_ratio, 0, sizeof log_ratio);
-  for (int b = 0; b < blocks; b++) start_path(&path[b], plan);
+  for (int b = 0; b < GROUP; b++) block[b] = first + b, start_path(&path[b], plan);
 
   for (int k = 0; k < plan->horizon; k++) {
     const Knot *knot = &plan->knot[k];
     const real *offset = s->stage[k].offset, *move = s->stage[k].move;
     load_stage(p, plan, k);
-    for (int b = 0; b < blocks && k % DRAW_SIZE == 0; b++)
-      for (int a = 0; a < NU; a++)
-        draw_normals(drawn[b][a], s->key, (first + b) * LANES, draw_number(k, a));
+    for (int a = 0; a < NU && k % DRAW_SIZE == 0; a++)
+      draw_normals(drawn[a], s->key, block, draw_number(k, a));
 
     for (int b = 0; b < blocks; b++) {
       const vreal sizes = sizes_at(s, (first + b) * LANES, k);
       vreal normal[NU], noise[NU];
-      UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[b][a][k % DRAW_SIZE] * sizes;
+      UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[a][b][k % DRAW_SIZE] * sizes;
       colour(noise, e[b], normal, s, k);
       UNROLL for (int a = 0; a < NU; a++) {
         const real centre = knot->z[NX + a] + momentum(s, (first + b) * LANES) * move[a];

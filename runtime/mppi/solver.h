@@ -45,17 +45,28 @@ INLINE Status solver_begin(Solver *s, const real x0[NX]) {
   return STATUS_RUNNING;
 }
 
+// The next blocks from *next on that have any weight, at most a group. Returns how many.
+INLINE int weighted_blocks(int block[GROUP], int *next, const Solver *s) {
+  int count = 0;
+  for (; *next < BLOCKS_OF(s->samples) && count < GROUP; ++*next)
+    if (any_less(splat(0), s->block[*next].weight)) block[count++] = *next;
+  return count;
+}
+
 // The weighted mean of the normals of one draw.
 OUTLINE void average_draw(Solver *s, Integrator *work, int draw) {
   const int first = draw / NU * DRAW_SIZE;
-  vreal sum[DRAW_SIZE], normal[DRAW_SIZE];
+  int block[GROUP] = {0};
+  vreal sum[DRAW_SIZE], normal[GROUP][DRAW_SIZE];
   (void)work;
   UNROLL for (int i = 0; i < DRAW_SIZE; i++) sum[i] = splat(0);
-  for (int b = 0; b < BLOCKS_OF(s->samples); b++) {
-    const vreal weight = s->block[b].weight;
-    if (!any(weight > 0)) continue;
-    draw_normals(normal, s->key, b * LANES, draw);
-    UNROLL for (int i = 0; i < DRAW_SIZE; i++) sum[i] += weight * sizes_at(s, b * LANES, first + i) * normal[i];
+  for (int next = 0, count; (count = weighted_blocks(block, &next, s)) > 0;) {
+    draw_normals(normal, s->key, block, draw);
+    for (int b = 0; b < count; b++) {
+      const vreal weight = s->block[block[b]].weight;
+      UNROLL for (int i = 0; i < DRAW_SIZE; i++)
+        sum[i] += weight * sizes_at(s, block[b] * LANES, first + i) * normal[b][i];
+    }
   }
   UNROLL for (int i = 0; i < DRAW_SIZE; i++)
     if (first + i < s->plan.horizon)
@@ -103,7 +114,7 @@ OUTLINE Status solver_iterate(Solver *s) {
   set_sigma(s);
   set_mixture(&s->mixture);
   if (s->options.has_base) set_offsets(s);
-  FOR_EACH_ITEM(roll_out_batch, s, batches(s));
+  FOR_EACH_ITEM(roll_out_group, s, groups(s));
   if (!weigh(s)) return no_finite_sample(s);
   adapt_mixture(&s->mixture, s->weights.best > 0);
 

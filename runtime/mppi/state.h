@@ -5,7 +5,7 @@
 #include "constraints.h"
 #include "mppi/random.h"
 
-// A block is LANES samples, one per lane. An export fixes SAMPLES; the desktop lays the array out.
+// An export fixes SAMPLES; the desktop lays the array of blocks out.
 #define BLOCKS_OF(samples) (((samples) + LANES - 1) / LANES)
 
 typedef struct {
