@@ -8,6 +8,7 @@
 //   report      up to FIGURES numbers of its own about the last iteration
 //   ON_RESTART, SHOULD_REDO   optional: a look at the first guess, and a wish to solve again
 //   WARM_ITERATIONS           optional: the default for a `control` that has a plan to go on from
+//   BEFORE_ITERATIONS, AFTER_ITERATIONS   optional: around the work between two pauses
 #ifndef CODEGEN_DESKTOP_DRIVER_H
 #define CODEGEN_DESKTOP_DRIVER_H
 
@@ -148,6 +149,9 @@ OUTLINE int run(Driver *d, Status status, double started) {
   Result *result = &d->exchange->result;
   const bool is_unhurried = d->time_limit == (double)INFINITE;
   double elapsed = 0;
+#ifdef BEFORE_ITERATIONS
+  BEFORE_ITERATIONS(s);
+#endif
   for (int untimed = 0; status == STATUS_RUNNING;) {
     status = solver_iterate(s);
     if (status == STATUS_RUNNING && plan->iterations >= d->iterations_allowed)
@@ -166,6 +170,9 @@ OUTLINE int run(Driver *d, Status status, double started) {
 #endif
     if (elapsed >= d->pause_seconds) break;
   }
+#ifdef AFTER_ITERATIONS
+  AFTER_ITERATIONS(s);
+#endif
 
   if (status != STATUS_RUNNING && d->is_control) {
     real u[NU];

@@ -13,8 +13,15 @@ static void do_item(void *context, int worker, int64_t item) {
   job->task(job->solver, &job->solver->integrators[worker], (int)item);
 }
 
-#define FOR_EACH_ITEM(task, s, count) parallel_for((s)->threads, count, do_item, &(Job){task, s})
+#define FOR_EACH_ITEM(task, s, count) team_for((s)->team, count, do_item, &(Job){task, s})
 #include "mppi/solver.h"
+
+#define BEFORE_ITERATIONS(s) ((s)->team = start_team(useful_threads(s)))
+#define AFTER_ITERATIONS(s) dismiss_team((s)->team)
+
+INLINE int useful_threads(const Solver *s) {
+  return s->threads < groups(s) ? s->threads : groups(s);
+}
 
 // sizes = (horizon, samples, threads)
 static void lay_out(Solver *s, Arena *arena, const int64_t *sizes) {

@@ -62,6 +62,7 @@ typedef struct {
 #else
   Block *block;
   int threads;
+  void *team;               // of those threads, during a call
   int warm_iterations;      // of a `control` that has a plan to start from; 0 is as many as ever
   Integrator *integrators;  // one for each thread
 #endif
