@@ -46,4 +46,20 @@ INLINE real momentum(const Solver *s, int first) {
   return is_mixed(&s->options) ? shares[first / KINDS % 4] : 0;
 }
 
+// Whether x is still nearer to where the plan began before its shift, as it is just after a solve.
+INLINE bool is_behind(const Solver *s, const real x[NX]) {
+  real lead = 0;
+  for (int i = 0; i < NX; i++)
+    lead += magnitude(x[i] - s->mixture.dropped[i]) - magnitude(x[i] - s->plan.knot[0].z[i]);
+  return lead < 0;
+}
+
+// A shift that comes too early ruins a plan with no feedback, so let the samples try to undo it.
+INLINE void move_towards_unshifted(Solver *s) {
+  for (int k = 0; k < s->plan.horizon; k++) {
+    const real *earlier = k ? s->plan.knot[k - 1].z : s->mixture.dropped;
+    for (int a = 0; a < NU; a++) s->stage[k].move[a] = earlier[NX + a] - s->plan.knot[k].z[NX + a];
+  }
+}
+
 #endif

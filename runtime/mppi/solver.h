@@ -31,16 +31,20 @@ INLINE void solver_init(Solver *s) {
 INLINE void solver_restart(Solver *s) {
   restart_plan(&s->plan);
   for (int k = 0; k < s->plan.horizon; k++) memset(s->stage[k].move, 0, sizeof s->stage[k].move);
-  s->updates = 0, s->mixture.ratio = USUAL_RATIO;
+  s->updates = 0, s->mixture.ratio = USUAL_RATIO, s->mixture.is_shifted = false;
 }
 
 INLINE void solver_shift(Solver *s) {
+  copy(s->mixture.dropped, s->plan.knot[0].z, NZ);
+  s->mixture.is_shifted = true;
   shift_plan(&s->plan);
   // The last knot has no control, so its move stays 0.
   for (int k = 0; k < s->plan.horizon; k++) copy(s->stage[k].move, s->stage[k + 1].move, NU);
 }
 
 INLINE Status solver_begin(Solver *s, const real x0[NX]) {
+  if (s->mixture.is_shifted && is_behind(s, x0)) move_towards_unshifted(s);
+  s->mixture.is_shifted = false;
   copy(s->plan.knot[0].z, x0, NX);
   return STATUS_RUNNING;
 }

@@ -39,6 +39,8 @@ typedef struct {
 typedef struct {
   real ratio;  // of each size to the next larger
   real size[3][KINDS];
+  bool is_shifted;   // since the last update
+  real dropped[NZ];  // the stage that the shift took off the plan
 } Mixture;
 
 // What the weights of one update came to.
