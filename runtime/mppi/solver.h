@@ -30,6 +30,7 @@ INLINE void solver_init(Solver *s) {
 
 INLINE void solver_restart(Solver *s) {
   restart_plan(&s->plan);
+  memset(&s->weights, 0, sizeof s->weights);
   for (int k = 0; k < s->plan.horizon; k++) memset(s->stage[k].move, 0, sizeof s->stage[k].move);
   s->updates = 0, s->mixture.ratio = USUAL_RATIO, s->mixture.is_shifted = false;
 }
@@ -106,7 +107,7 @@ OUTLINE real move_mean(Solver *s) {
 // The plan stays as it was. If it is finite itself, the fault names no stage.
 OUTLINE Status no_finite_sample(Solver *s) {
   Plan *plan = &s->plan;
-  s->weights.effective_samples = 0, s->weights.free_energy = INFINITE;
+  s->weights = (Weights){.free_energy = INFINITE};
   if (is_finite(roll_out_mean(s))) return fail(plan, STATUS_NOT_FINITE, PART_STAGE_COST, -1, -1);
   return find_not_finite(plan, plan->knot[0].z);
 }
