@@ -32,13 +32,15 @@ OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
 }
 
 // Whether the last state was an outlier: x lies far nearer to the plan that was made without it.
+// Two plans that start with the same saturated control differ there only by rounding.
 INLINE bool was_misled(const Plan *plan, const real x[NX_MODEL]) {
-  real off_plan = 0, off_fallback = 0;
+  real off_plan = 0, off_fallback = 0, rounding = 0;
   for (int i = 0; i < NX_MODEL; i++) {
     off_plan += magnitude(x[i] - plan->knot[0].z[i]);
     off_fallback += magnitude(x[i] - plan->knot[0].fallback[i]);
+    rounding += 4 * EPSILON * magnitude(x[i]);
   }
-  return plan->has_fallback && off_plan > 30 * off_fallback;
+  return plan->has_fallback && off_plan > 30 * (off_fallback + rounding);
 }
 
 // A step of receding horizon starts from the last plan, if there is one.
