@@ -31,18 +31,30 @@ INLINE bool has_run_away(const Plan *plan) {
   return end > (SINGLE_PRECISION ? REAL(1e4) : REAL(1e6)) * start;
 }
 
+// Start from the plan's states, which do not obey the dynamics. Without defects to bridge them,
+// their feedback has to keep the rollout near, and the bare guess is the last resort.
+INLINE bool adopt_states(Solver *s, const real x0[NX], real to_beat) {
+  if (MULTIPLE_SHOOTING) return adopt_rollout(s, x0, SHOOT_NOT, INFINITE);
+  const bool has_gains = backward_pass(s) == STATUS_RUNNING;
+  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, to_beat)) return true;
+  for (int k = 0; k < s->plan.horizon; k++) memset(s->plan.knot[k].K, 0, sizeof s->plan.knot[k].K);
+  return adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
+}
+
 OUTLINE Status start_cold(Solver *s, const real x0[NX]) {
   Plan *plan = &s->plan;
+  real to_beat = INFINITE;
   if (!s->has_state_guess) {
     const bool is_rolled = adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
-    if (is_rolled && !(MULTIPLE_SHOOTING && has_run_away(plan))) return STATUS_RUNNING;
+    if (is_rolled && !has_run_away(plan)) return STATUS_RUNNING;
+    if (is_rolled) to_beat = merit(s);
+    else find_not_finite(plan, x0);
     // An undefined value in the first stage is the model's fault, and no instability.
-    if (!is_rolled) find_not_finite(plan, x0);
-    if (!is_rolled && (!MULTIPLE_SHOOTING || plan->fault.stage == 0)) return STATUS_NOT_FINITE;
+    if (!is_rolled && plan->fault.stage == 0) return STATUS_NOT_FINITE;
     for (int k = 0; k <= plan->horizon; k++) copy(plan->knot[k].z, x0, NX);
   }
   for (int k = 0; k <= plan->horizon; k++) copy(plan->knot[k].z + NX_MODEL, x0 + NX_MODEL, NFREE);
-  return adopt_rollout(s, x0, SHOOT_NOT, INFINITE) ? STATUS_RUNNING : find_not_finite(plan, x0);
+  return adopt_states(s, x0, to_beat) ? STATUS_RUNNING : find_not_finite(plan, x0);
 }
 
 // A restored plan needs its gains back, or an unstable system would run away from it.
