@@ -12,7 +12,7 @@ typedef char Sensitivities;
 
 // A stage's expansion is one array: the cost's gradient lz, the packed values of F = [A B], and
 // the cost's Hessian H in the order of hessian_row and hessian_column. Panels read a zero after F.
-enum { AT_LZ = 0, AT_F = NZ, AT_H = AT_F + NF + (PANEL > 0), EXPANSION_USED = AT_H + NH };
+enum { AT_LZ = 0, AT_F = NZ, AT_H = AT_F + SOME(NF + (PANEL > 0)), EXPANSION_USED = AT_H + NH };
 
 typedef struct {
   real values[ROUND_UP(EXPANSION_USED, LANES)];

@@ -23,7 +23,7 @@ def publish_types(source: Amalgamation) -> str:
         if "enum" in code[:2]:
             _number_constants(code, constants)
             # The size of an enum depends on compiler flags, which two files may not share.
-            renamed |= {name: "int"} if code[0] == "typedef" else {}
+            renamed |= {name: "unsigned"} if code[0] == "typedef" else {}
         elif code[0] != "typedef" or name == "real":
             continue
         elif len(code) == 4:
