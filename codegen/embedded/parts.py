@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,9 @@ class Core:
     # templates/export/TEMPLATE.h.jinja and .c.jinja, which extend controller's, and their values.
     template: str = "planner"
     context: Mapping[str, Any] = field(default_factory=dict)
+    # The reference with other tolerances, which shows how exactly they settle its answer.
+    variants: Sequence[Callable[[], Solver]] = ()
+    control_slack: float = 0  # how far apart, of full scale, two equally good controls may be
     has_setters: bool = True  # or else the parameters keep their exported values
     compares_cost: bool = True  # NAME_cost exists, and means what the reference's cost does
     # For a choice among actions: whether rounding could have another beat the control u at x.

@@ -1,12 +1,14 @@
 """A closed loop in float64, and how far from it a correct export may stray.
 
 A solver branches: a line search may take a step that a rounding error would have it refuse, and
-later plans then differ too. So the loop is replayed with states that are off by a few roundings.
-What those replays disagree on is a property of the problem, and no evidence about the export.
+later plans then differ too. So the loop is replayed with states that are off by a few roundings,
+and with tolerances that stop it sooner and later. What those replays disagree on is a property of
+the problem, and no evidence about the export.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,7 +19,7 @@ from codegen.arrays import Array
 from codegen.embedded.parts import Core, Request
 from codegen.errors import SolveError
 from codegen.solvers.base import Solver
-from codegen.solvers.evaluation import Evaluator
+from codegen.solvers.evaluation import Evaluator, Values
 
 _REPLAYS = 8
 _COLD_STARTS = 5
@@ -27,7 +29,7 @@ _TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
 _MODEL_TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
 # The tolerance grows by this many times the replays' spread. Past the widest, a step says nothing.
 _SPREADS = 4
-_WIDEST = 0.01
+_WIDEST = 0.05
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Step:
     u: Array
     cost: float
     next_x: Array
-    tolerance: float  # of u and the cost, relative to their scales; 0 if they are not compared
+    # These are relative to each quantity's scale, and 0 if it is not compared.
+    tolerance: float  # of u
+    cost_tolerance: float
     model_tolerance: float  # of next_x
 
 
@@ -48,7 +52,7 @@ class Recording:
     x_scale: Array
     u_scale: Array
     cost_scale: float
-    dt: float
+    first_stage: Values
 
 
 def record(core: Core, request: Request) -> Recording:
@@ -56,36 +60,43 @@ def record(core: Core, request: Request) -> Recording:
     calls = _closed_loop(solver, request)
     calls += [(True, t, x) for _, t, x in calls[1 :: len(calls) // _COLD_STARTS + 1]]
     states = np.array([x for _, _, x in calls])
-    outputs, next_states = _replay(core, calls, states)
+    outputs, next_states = _replay(core, core.reference, calls, states)
     x_scale, scale = _scale(np.vstack([states, next_states])), _scale(outputs[:, :-1])
     scale = np.append(scale, _scale(outputs[:, -1:]))
 
-    spread, model_spread = np.zeros(len(calls)), np.zeros(len(calls))
+    spread, model_spread = np.zeros_like(outputs), np.zeros(len(calls))
     random, model = np.random.default_rng(0), Evaluator(solver.source)
-    for _ in range(_REPLAYS):
-        noisy = states * (1 + _NOISE[request.precision] * random.uniform(-1, 1, states.shape))
-        other, _ = _replay(core, calls, noisy)
-        spread = np.maximum(spread, (np.abs(other - outputs) / scale).max(axis=1))
+
+    def disturbed(values: Array) -> Array:
+        return values * (1 + _NOISE[request.precision] * random.uniform(-1, 1, values.shape))
+
+    for make in [*[core.reference] * _REPLAYS, *core.variants]:
+        noisy = disturbed(states)
+        other, _ = _replay(core, make, calls, noisy)
+        spread = np.maximum(spread, np.abs(other - outputs) / scale)
         for k, (_, t, _) in enumerate(calls):
-            exact, moved = (
-                model.next_state(x[k], outputs[k, :-1], solver.parameters, t)
-                for x in (states, noisy)
-            )
+            u = outputs[k, :-1]
+            exact = model.next_state(states[k], u, solver.parameters, t)
+            moved = model.next_state(noisy[k], disturbed(u), solver.parameters, t)
             model_spread[k] = max(model_spread[k], (np.abs(moved - exact) / x_scale).max())
 
-    tolerance = _TOLERANCE[request.precision] + _SPREADS * spread
-    tolerance[~(tolerance <= _WIDEST)] = 0
-    tolerance[list(map(core.is_close_call, states, outputs[:, :-1]))] = 0
+    least = _TOLERANCE[request.precision]
+    tolerance = max(least, min(core.control_slack, _WIDEST / 2)) + _SPREADS * spread.max(axis=1)
+    cost_tolerance = least + _SPREADS * spread[:, -1]
+    is_unsettled = ~(tolerance <= _WIDEST)
+    is_unsettled |= list(map(core.is_close_call, states, outputs[:, :-1]))
+    tolerance[is_unsettled] = cost_tolerance[is_unsettled] = 0
     model_tolerance = _MODEL_TOLERANCE[request.precision] + _SPREADS * model_spread
     if _has_free_parameters(solver):  # the next state then follows the plan
         model_tolerance = tolerance
+    tolerances = np.column_stack([tolerance, cost_tolerance, model_tolerance])
     steps = [
-        Step(*call, u[:-1], u[-1], next_states[k], tolerance[k], model_tolerance[k])
+        Step(*call, u[:-1], u[-1], next_states[k], *tolerances[k])
         for k, (call, u) in enumerate(zip(calls, outputs, strict=True))
         if np.isfinite(u).all() and np.isfinite(next_states[k]).all()
     ]
-    dt = float(model.values(states[0], steps[0].u, solver.parameters).dt)
-    return Recording(steps, x_scale, scale[:-1], scale[-1], dt)
+    first_stage = model.values(states[0], steps[0].u, solver.parameters)
+    return Recording(steps, x_scale, scale[:-1], scale[-1], first_stage)
 
 
 _Call = tuple[bool, float, Array]
@@ -116,12 +127,14 @@ def _closed_loop(solver: Solver, request: Request) -> list[_Call]:
     return calls
 
 
-def _replay(core: Core, calls: list[_Call], states: Array) -> tuple[Array, Array]:
+def _replay(
+    core: Core, make: Callable[[], Solver], calls: list[_Call], states: Array
+) -> tuple[Array, Array]:
     """For each call the control and the cost, and the next state. A failure leaves NaN."""
     outputs, next_states = [], []
     for (is_cold, t, _), x in zip(calls, states, strict=True):
         if is_cold:
-            solver = core.reference()
+            solver = make()
         outputs.append(np.full(solver.description.nu + 1, np.nan))
         next_states.append(x)
         with suppress(SolveError):

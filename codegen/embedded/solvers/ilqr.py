@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from codegen.derive.code import ModelCode
 from codegen.derive.recipes import RECIPES
 from codegen.embedded.parts import Core, Request
@@ -10,22 +12,28 @@ from codegen.emit.literals import literal
 from codegen.library import Library
 from codegen.model.problem import Problem
 
+_TOLERANCES = ("tolerance", "constraint_tolerance")
 # A real-time iteration has a deadline, and the next call goes on where a short search gave up.
 _REAL_TIME_TRIALS = 2
 
 
 def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
     asked = reference(library, name, request)().options
+    is_real_time = asked["max_iterations"] == 1
     fixed = {"hessian": asked["hessian"], "reuse_gains": False}
     # "auto" turns to exact Hessians only after some iterations, and their code is the largest.
-    if asked["hessian"] == "auto" and (asked["max_iterations"] == 1 or request.optimize == "size"):
+    if asked["hessian"] == "auto" and (is_real_time or request.optimize == "size"):
         fixed["hessian"] = "gauss-newton"
-    if asked["max_iterations"] == 1:
+    if is_real_time:
         fixed["line_search_steps"] = asked["line_search_steps"] or _REAL_TIME_TRIALS
-    for option in ("tolerance", "constraint_tolerance"):
+    for option in _TOLERANCES:
         fixed[option] = asked[option] or default_tolerance(option, request.precision)
     make = reference(library, name, request, **fixed)
     solver = make()
+    variants = [
+        reference(library, name, request, **fixed | {key: fixed[key] * by for key in _TOLERANCES})
+        for by in (0.1, 3)
+    ]
 
     recipes = {"auto": "trajectory", "gauss-newton": "expansion", "exact": "expansion_exact"}
     has_own_states = fixed["hessian"] == "auto"
@@ -44,5 +52,8 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         code=code | ModelCode({"HORIZON": solver.horizon, "MULTIPLE_SHOOTING": name != "ilqr"}),
         includes=["trajectory/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
+        variants=variants,
+        # The cost is flat at its minimum, so an error in u shows there only as its square.
+        control_slack=0 if is_real_time else 3 * math.sqrt(fixed["tolerance"]),
         template="planner" if name == "ilqr" else "gnms",
     )
