@@ -63,13 +63,13 @@ def assemble(core: Core, request: Request, name: str) -> Export:
         "shared_values": solver.parameters.shared,
         "stage_values": distinct_rows(solver.parameters.per_stage),
         "guess": distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
+        "recording": record(core, request),
         "numbers": numbers,
         "table": table,
         **core.context,
     }
     source = _amalgamate(core, request, solver, render(f"export/{core.template}.c", **context))
     header = render(f"export/{core.template}.h", types=publish_types(source), **context)
-    context["recording"] = record(core, request)
     extras = [render(f"export/{file}", **context) for file in ("selftest.c", "example.c", "sketch")]
     texts = [header, *(names.apart_from(header, text, name) for text in (source.text(), *extras))]
     summary = f"{core.title} for {about.name}, {request.precision}"
@@ -97,7 +97,7 @@ def _parameters(solver: Solver) -> list[_Parameter]:
     ):
         values = np.ravel(solver.parameters[info.name])
         shown = ", ".join(f"{value:g}" for value in values[: min(info.size, 4)])
-        shown += ", ..." if len(values) > min(info.size, 4) else ""
+        shown += " and so on" if len(values) > min(info.size, 4) and len(set(values)) > 1 else ""
         is_free = bool(info.bounds) and solver.optimises_parameters
         found.append(
             _Parameter(info, suffix, offsets[info.per_stage], free if is_free else None, shown)

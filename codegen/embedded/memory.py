@@ -6,6 +6,8 @@ the compiler's own on any target, and nothing is cast.
 
 from __future__ import annotations
 
+import re
+
 from codegen.embedded.amalgamate import Amalgamation, Declaration
 from codegen.embedded.tokens import PREFIX, arguments_at, code_of, evaluate, expand, tokenize
 
@@ -63,4 +65,5 @@ def _standalone(
                 token, index = f"[{number}]", end - 1
         parts.append(renamed.get(token) or str(constants.get(token, token)))
         index += 1
-    return "".join(parts)
+    # The new names and lengths have put the fields' comments out of line.
+    return re.sub(r"; +//", ";  //", "".join(parts))

@@ -40,6 +40,7 @@ class Core:
     # The reference with other tolerances, which shows how exactly they settle its answer.
     variants: Sequence[Callable[[], Solver]] = ()
     control_slack: float = 0  # how far apart, of full scale, two equally good controls may be
+    desktop_call: str = ""  # how Python makes the reference, for the header
     has_setters: bool = True  # or else the parameters keep their exported values
     compares_cost: bool = True  # NAME_cost exists, and means what the reference's cost does
     # For a choice among actions: whether rounding could have another beat the control u at x.

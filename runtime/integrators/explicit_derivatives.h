@@ -25,7 +25,7 @@ INLINE void find_tangents(Slopes *d, Linearisation *about, const vreal dz[NZ]) {
 }
 
 #if HAS_CURVATURE
-OUTLINE void carry_costate(vreal adjoint[RK_STAGES][NY], vreal costate[NX], Linearisation *about) {
+OUTLINE void carry_costate(vreal (*adjoint)[NY], vreal costate[NX], Linearisation *about) {
   vreal at_point[NZ];
   for (int i = RK_STAGES - 1; i >= 0; i--) {
     slope_jacobian_transposed_times(at_point, about->J[i], adjoint[i], 0);

@@ -33,7 +33,7 @@ INLINE void find_tangents(Slopes *d, Linearisation *about, const vreal dz[NZ]) {
 
 #if HAS_CURVATURE
 // A slope also acts through every point, which adds m to its adjoint, where G'm = J' adjoint.
-OUTLINE void carry_costate(vreal adjoint[RK_STAGES][NY], vreal costate[NX], Linearisation *about) {
+OUTLINE void carry_costate(vreal (*adjoint)[NY], vreal costate[NX], Linearisation *about) {
   Integrator *rk = &about->rk;
   vreal *m = rk->step, at_point[NZ];
   for (int i = 0; i < RK_STAGES; i++) {

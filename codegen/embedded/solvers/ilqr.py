@@ -46,6 +46,7 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
             values[option] = literal(value, request.precision)
         elif option in ("intervals", "line_search_steps"):
             values[option] = str(value)
+    chosen = {key: value for key, value in solver.options.items() if value not in (None, math.inf)}
     return Core(
         title="iLQR" if name == "ilqr" else "GNMS",
         reference=make,
@@ -53,6 +54,7 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         includes=["trajectory/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
+        desktop_call=f"lib.{name}({', '.join(f'{k}={v!r}' for k, v in chosen.items())})",
         # The cost is flat at its minimum, so an error in u shows there only as its square.
         control_slack=0 if is_real_time else 3 * math.sqrt(fixed["tolerance"]),
         template="planner" if name == "ilqr" else "gnms",
