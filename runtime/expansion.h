@@ -56,7 +56,7 @@ OUTLINE void scatter(real *restrict to, const vreal *restrict block, int size) {
 }
 
 // The first index in one lane whose value is not finite, or -1.
-OUTLINE int first_not_finite(const vreal *values, int count, int lane) {
+COLD int first_not_finite(const vreal *values, int count, int lane) {
   for (int i = 0; i < count; i++)
     if (!is_finite(LANE(values[i], lane))) return i;
   return -1;
@@ -75,7 +75,7 @@ INLINE bool all_lanes_finite(const vreal *values, int count) {
 }
 
 // Name the first stage of a block whose expansion is not finite.
-OUTLINE Status blame_expansion(Plan *plan, const vreal block[EXPANSION_USED], int first) {
+COLD Status blame_expansion(Plan *plan, const vreal block[EXPANSION_USED], int first) {
   int lane = 0;
   while (lane + 1 < LANES && first_not_finite(block, EXPANSION_USED, lane) < 0) lane++;
   const bool is_dynamics = first_not_finite(block + AT_F, NF, lane) >= 0;

@@ -131,7 +131,7 @@ OUTLINE void restore_plan(Plan *plan) {
 }
 
 // Roll the plan out from x0 by itself, to tell where it first stops being finite.
-OUTLINE Status find_not_finite(Plan *plan, const real x0[NX]) {
+COLD Status find_not_finite(Plan *plan, const real x0[NX]) {
   vreal z[NZ], p[P_SIZE], f[NX], l;
   real cost = 0;
   load_shared(p, plan);

@@ -33,7 +33,7 @@ INLINE bool has_run_away(const Plan *plan) {
 
 // Start from the plan's states, which do not obey the dynamics. Without defects to bridge them,
 // their feedback has to keep the rollout near, and the bare guess is the last resort.
-INLINE bool adopt_states(Solver *s, const real x0[NX], real to_beat) {
+COLD bool adopt_states(Solver *s, const real x0[NX], real to_beat) {
   if (MULTIPLE_SHOOTING) return adopt_rollout(s, x0, SHOOT_NOT, INFINITE);
   const bool has_gains = backward_pass(s) == STATUS_RUNNING;
   if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, to_beat)) return true;
