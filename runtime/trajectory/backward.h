@@ -118,7 +118,8 @@ INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const rea
                     const real low[], const real high[], real reach, int n) {
   FOR_CONTROLS (int a = 0; a < n; a++) qp->low[a] = reach * (low[a] - at[a]), qp->high[a] = reach * (high[a] - at[a]);
   if (!solve_box_qp(d, factor, qp, n)) {
-    sweep->curvature = 0;
+    // Where controls cost nothing, H may be mere rounding of the stages before.
+    sweep->curvature *= REAL(1e-6);
     FOR_CONTROLS (int a = 0; a < n; a++) sweep->curvature += magnitude(qp->H[a][a]);
     return false;
   }
@@ -192,7 +193,9 @@ INLINE bool sweep_free_parameters(Solver *s) {
   Factor factor;
   const real *at = s->plan.knot[0].z + NX_MODEL;
   extract_qp(&qp, &s->V, NX_MODEL, NFREE, s->mu * (real)s->plan.horizon);
-  return take_qp(s->free_step, &factor, &s->sweep, &qp, at, free_min, free_max, 1, NFREE);
+  const real *low = s->progress.holds_free ? at : free_min;
+  const real *high = s->progress.holds_free ? at : free_max;
+  return take_qp(s->free_step, &factor, &s->sweep, &qp, at, low, high, 1, NFREE);
 #else
   (void)s;
   return true;

@@ -145,11 +145,12 @@ INLINE Status converge_or_nudge(Solver *s) {
 
 #if NG > 0
 // Mild penalties let the plan cut through a constraint, where it may get stuck. So a cold solve
-// tries again from its guess, with steeper ones each time.
+// tries again from its guess, with steeper ones each time. A free duration tends to collapse before
+// the controls are of any use, so free parameters then wait.
 INLINE Status give_up_or_retry(Solver *s) {
   if (!s->progress.is_cold || s->progress.retries == MOST_RETRIES || !nudge(s, true))
     return STATUS_INFEASIBLE;
-  s->progress.retries++, s->mu = 0;
+  s->progress.retries++, s->progress.holds_free = true, s->mu = 0;
   forget_multipliers(s);
   prepare_penalties(s, s->progress.retries);
   return STATUS_RUNNING;
@@ -194,6 +195,11 @@ OUTLINE Status solver_iterate(Solver *s) {
   consider_exact(s);
 
 #if NG > 0
+  if (NFREE > 0 && progress->holds_free) {
+    if (decrement <= REAL(0.01) * s->penalty || is_settled || is_stalled)
+      progress->holds_free = false, progress->setbacks = 0;
+    return STATUS_RUNNING;
+  }
   Survey survey;
   survey_constraints(&survey, s);
   const bool is_held_back = s->step_size < REAL(0.1) && survey.dual_gain < REAL(0.01) * decrement;

@@ -134,6 +134,11 @@ OUTLINE bool nudge(Solver *s, bool from_guess) {
       memset(knot->K[a], 0, sizeof knot->K[a]);
     }
   }
+#if NFREE > 0
+  const Knot *first = &s->plan.knot[0];
+  for (int i = NX_MODEL; i < NX; i++)
+    s->free_step[i - NX_MODEL] = from_guess ? first->fallback[i] - first->z[i] : 0;
+#endif
   Merits merits;
   roll_out(&merits, s, s->plan.knot[0].z, splat(1), SHOOT_SINGLE);
   if (!is_finite(merit_in_lane(&merits, 0))) return false;

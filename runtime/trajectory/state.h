@@ -63,6 +63,7 @@ typedef struct {
   int setbacks;                    // iterations with no progress
   int retries;                     // from the first guess, after ending infeasible
   int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
+  bool holds_free;                 // whether the free parameters wait for the controls
   bool is_cold, is_exact, is_indefinite, is_nudged;
   bool has_tried_guess;  // besides the last plan
 } Progress;
