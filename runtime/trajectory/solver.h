@@ -81,9 +81,11 @@ INLINE void lower_mu(Solver *s) {
   s->mu = s->mu > REAL(1e-5) * s->sweep.curvature ? s->mu / 10 : 0;
 }
 
-// Whether this iteration has exact Hessians by its own choice, and can fall back on Gauss-Newton.
+// Whether this iteration has exact Hessians and can fall back on Gauss-Newton. While defects are
+// open it always can, since regularisation would take away the feedback that closes them.
 INLINE bool is_trying_exact(const Solver *s) {
-  return HAS_CURVATURE && s->progress.is_exact && s->options.hessian == HESSIAN_AUTO;
+  const bool has_gaps = MULTIPLE_SHOOTING && s->largest_defect > s->options.constraint_tolerance;
+  return HAS_CURVATURE && s->progress.is_exact && (s->options.hessian == HESSIAN_AUTO || has_gaps);
 }
 
 // Go back to Gauss-Newton, for longer each time.
@@ -103,6 +105,8 @@ INLINE void consider_exact(Solver *s) {
                          decrement < REAL(0.1) * magnitude(s->plan.cost) &&
                          decrement > REAL(1e-3) * progress->last_decrement;
   }
+  if (HAS_CURVATURE && s->options.hessian == HESSIAN_EXACT && --progress->exact_wait < 0)
+    progress->is_exact = true;
   progress->last_decrement = progress->drift = decrement;
 }
 
