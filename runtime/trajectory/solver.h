@@ -3,23 +3,18 @@
 //   minimise  l_N(x_N) + sum_k l_k(x_k, u_k)
 //   subject to  x_{k+1} = f_k(x_k, u_k),  u_min <= u_k <= u_max,  and the constraints g.
 //
-// An iteration is a backward pass and a line search. This file decides between them: how much to
-// regularise, which Hessian to use, when to update the multipliers, and when to stop.
+// An iteration is a backward pass and a line search. This file decides when to update the
+// multipliers, when to start again, and when to stop.
 #ifndef CODEGEN_TRAJECTORY_SOLVER_H
 #define CODEGEN_TRAJECTORY_SOLVER_H
 
-#include "trajectory/backward.h"
 #include "trajectory/line_search.h"
 #include "trajectory/reuse.h"
 #include "trajectory/start.h"
-
-// How much wider than the bounds the stages' QPs may be. A stage's QP cannot see how far earlier
-// stages will have moved the state, so it takes too many controls for saturated. While steps keep
-// their promise it therefore holds only those at or near a bound, and the rollout clamps the rest.
-#define WIDE_REACH 100
+#include "trajectory/trust.h"
 
 // Limits that bound the work on a hopeless problem.
-enum { MOST_MU_RAISES = 40, MOST_SETBACKS = 10, MOST_HOPELESS_UPDATES = 3, MOST_RETRIES = 2 };
+enum { MOST_SETBACKS = 10, MOST_HOPELESS_UPDATES = 3, MOST_RETRIES = 2 };
 
 INLINE void solver_init(Solver *s) {
   s->options = (Options){
@@ -71,68 +66,6 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   return status;
 }
 
-INLINE void raise_mu(Solver *s, real factor) {
-  const real curvature = s->sweep.curvature;
-  const real scale = curvature > 0 && is_finite(curvature) ? curvature : 1;
-  s->mu = s->mu > 0 ? s->mu * factor : REAL(1e-3) * scale;
-}
-
-INLINE void lower_mu(Solver *s) {
-  s->mu = s->mu > REAL(1e-5) * s->sweep.curvature ? s->mu / 10 : 0;
-}
-
-// Whether this iteration has exact Hessians and can fall back on Gauss-Newton. While defects are
-// open it always can, since regularisation would take away the feedback that closes them.
-INLINE bool is_trying_exact(const Solver *s) {
-  const bool has_gaps = MULTIPLE_SHOOTING && s->largest_defect > s->options.constraint_tolerance;
-  return HAS_CURVATURE && s->progress.is_exact && (s->options.hessian == HESSIAN_AUTO || has_gaps);
-}
-
-// Go back to Gauss-Newton, for longer each time.
-INLINE void postpone_exact(Progress *progress) {
-  progress->is_exact = false;
-  progress->exact_wait = progress->exact_patience;
-  if (progress->exact_patience < 4) progress->exact_patience *= 2;
-}
-
-// Exact Hessians pay near an optimum that Gauss-Newton approaches slowly.
-INLINE void consider_exact(Solver *s) {
-  Progress *progress = &s->progress;
-  const real decrement = s->sweep.decrement;
-  if (HAS_CURVATURE && s->options.hessian == HESSIAN_AUTO && !progress->is_exact &&
-      --progress->exact_wait < 0) {
-    progress->is_exact = s->step_size >= REAL(0.5) &&
-                         decrement < REAL(0.1) * magnitude(s->plan.cost) &&
-                         decrement > REAL(1e-3) * progress->last_decrement;
-  }
-  if (HAS_CURVATURE && s->options.hessian == HESSIAN_EXACT && --progress->exact_wait < 0)
-    progress->is_exact = true;
-  progress->last_decrement = progress->drift = decrement;
-}
-
-// Repeat the backward pass until its QPs are convex. Tells whether that took regularisation.
-INLINE Status find_step(bool *needed_mu, Solver *s) {
-  Status status;
-  *needed_mu = false;
-  for (int tries = 0; (status = backward_pass(s)) == STATUS_NOT_CONVEX; tries++) {
-    if (tries == MOST_MU_RAISES) return status;
-    s->progress.is_indefinite = true;
-    if (is_trying_exact(s)) postpone_exact(&s->progress);
-    else raise_mu(s, 10), *needed_mu = true;
-  }
-  if (s->progress.is_exact ? s->mu == 0 : !HAS_CURVATURE && !*needed_mu)
-    s->progress.is_indefinite = false;
-  return status;
-}
-
-// Trust the next expansion more, or less, by how this step went.
-INLINE void adapt(Solver *s) {
-  s->reach = s->ratio > REAL(0.5) ? WIDE_REACH : 1;
-  if (s->step_size >= REAL(0.5)) lower_mu(s);
-  else if (s->step_size < REAL(0.1) && is_trying_exact(s)) postpone_exact(&s->progress);
-  else if (s->step_size < REAL(0.1)) raise_mu(s, s->step_size > 0 ? 10 : 100);
-}
-
 // A symmetric start keeps the iterates symmetric, and they may end on a saddle. It shows as
 // negative curvature, or as a control that never moved.
 INLINE bool may_be_saddle(const Solver *s) {
@@ -158,6 +91,27 @@ INLINE Status give_up_or_retry(Solver *s) {
   forget_multipliers(s);
   prepare_penalties(s, s->progress.retries);
   return STATUS_RUNNING;
+}
+
+// Adjust the multipliers and penalties after a step. STATUS_CONVERGED means that they are right.
+INLINE Status tend_constraints(Solver *s, bool is_settled, bool is_stalled) {
+  Progress *progress = &s->progress;
+  const real decrement = s->sweep.decrement;
+  if (NFREE > 0 && progress->holds_free) {
+    if (decrement <= REAL(0.01) * s->penalty || is_settled || is_stalled)
+      progress->holds_free = false, progress->setbacks = 0;
+    return STATUS_RUNNING;
+  }
+  Survey survey;
+  survey_constraints(&survey, s);
+  const bool is_held_back = s->step_size < REAL(0.1) && survey.dual_gain < REAL(0.01) * decrement;
+  if (is_held_back && !is_settled) relax_penalties(s, &survey);
+  if (!(survey.worst > s->options.constraint_tolerance)) return STATUS_CONVERGED;
+
+  // Update once the multipliers have more to gain than the plan has.
+  if (is_settled || is_stalled || (s->step_size >= 1 && decrement < survey.dual_gain))
+    update_multipliers(s, &survey), progress->setbacks = 0;
+  return s->hopeless_updates >= MOST_HOPELESS_UPDATES ? give_up_or_retry(s) : STATUS_RUNNING;
 }
 #endif
 
@@ -199,22 +153,8 @@ OUTLINE Status solver_iterate(Solver *s) {
   consider_exact(s);
 
 #if NG > 0
-  if (NFREE > 0 && progress->holds_free) {
-    if (decrement <= REAL(0.01) * s->penalty || is_settled || is_stalled)
-      progress->holds_free = false, progress->setbacks = 0;
-    return STATUS_RUNNING;
-  }
-  Survey survey;
-  survey_constraints(&survey, s);
-  const bool is_held_back = s->step_size < REAL(0.1) && survey.dual_gain < REAL(0.01) * decrement;
-  if (is_held_back && !is_settled) relax_penalties(s, &survey);
-  if (survey.worst > s->options.constraint_tolerance) {
-    // Update once the multipliers have more to gain than the plan has.
-    if (is_settled || is_stalled || (s->step_size >= 1 && decrement < survey.dual_gain))
-      update_multipliers(s, &survey), progress->setbacks = 0;
-    const bool is_hopeless = s->hopeless_updates >= MOST_HOPELESS_UPDATES;
-    return is_hopeless ? give_up_or_retry(s) : STATUS_RUNNING;
-  }
+  const Status verdict = tend_constraints(s, is_settled, is_stalled);
+  if (verdict != STATUS_CONVERGED) return verdict;
 #endif
   if (is_done) return converge_or_nudge(s);
   return is_stalled ? STATUS_STALLED : STATUS_RUNNING;
