@@ -8,7 +8,7 @@
 #include "desktop/dp/sweeps.h"
 
 #define ROWS_PER_PIECE 100000
-#define DEFAULT_TOLERANCE 1e-6
+#define TABLE_TOLERANCE 1e-6
 
 typedef struct {
   Process process;
@@ -88,7 +88,7 @@ INLINE void finish_rows(Table *t, double discount) {
     for (int32_t a = 0; t->is_cornered[s] && a < t->process.actions; a++)
       t->process.row[first_row(&t->process, s) + a].cost += penalty;
   t->sweeps.policy.discount = discount;
-  t->sweeps.tolerance = t->tolerance > 0 ? t->tolerance : DEFAULT_TOLERANCE * fmin(scale, 1);
+  t->sweeps.tolerance = t->tolerance > 0 ? t->tolerance : TABLE_TOLERANCE * fmin(scale, 1);
 }
 
 OUTLINE Status do_piece(Table *t, const Scheme *scheme, double discount, Integrator *work) {
