@@ -12,7 +12,17 @@ from pathlib import Path
 from benchmarks import measure
 
 # Each is a module with a `main()`, which reads its own options from the command line.
-SUITES = ("solvers", "builds", "scaling", "robustness", "profile", "mppi", "dp", "batch")
+SUITES = (
+    "solvers",
+    "builds",
+    "scaling",
+    "robustness",
+    "profile",
+    "mppi",
+    "dp",
+    "batch",
+    "firmware",
+)
 
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 # These would keep a peer's BLAS from choosing the best kernels for this CPU.
