@@ -15,7 +15,10 @@ from pathlib import Path
 
 import pytest
 
+from codegen import Status
 from codegen.embedded.targets import find_target
+from codegen.solvers.lqr import LQR
+from codegen.solvers.trajectory import GNMS
 from tests.commands import run_command
 from tests.support import ROOT, require
 
@@ -83,6 +86,15 @@ def test_relative_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_references_name_every_option_status_and_flag():
+    python, cli = (prose(ROOT / "docs" / name) for name in ("python.md", "cli.md"))
+    names = [*GNMS.option_table, *LQR.option_table, *(set(Status) - {Status.RUNNING})]
+    assert [name for name in names if f"`{name}`" not in python] == []
+    for command in ("new", "build", "solve", "simulate"):
+        flags = re.findall(r"(?m)^  (--?\w+)", run_command([command, "--help"]).out)
+        assert len(flags) > 1 and [flag for flag in flags if flag not in cli] == []
 
 
 def test_commands_are_found_wherever_a_page_may_put_them():

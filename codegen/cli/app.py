@@ -14,6 +14,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # the boxed help shows a switch as if it took a value
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback()(project.version_option)
@@ -22,7 +23,7 @@ for command in (
     *(solving.solve, solving.simulate),
     *(embedded.export, embedded.verify),
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 
 
 def run() -> None:
