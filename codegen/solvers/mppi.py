@@ -40,6 +40,11 @@ def _correlation(value: Any, name: str) -> float:
     return float(value)
 
 
+def _finite_array(value: Any, name: str) -> Array:
+    """A copy, so that a pickled solver has what this one was given."""
+    return arrays.finite(arrays.numbers(value, name), name)
+
+
 def _magnitude(value: Any, name: str) -> float:
     """A positive number, brought into the range that float32 computes with."""
     return min(max(options.positive(value, name), 1e-30), 1e30)
@@ -51,11 +56,11 @@ class MPPI(Solver):
     name = "mppi"
     option_table = COMMON_OPTIONS | {
         "samples": Option(1024, options.whole(1, MAX_SAMPLES)),
-        "sigma": Option(None, options.unchecked),
+        "sigma": Option(None, _finite_array),
         "temperature": Option(None, _magnitude),
         "iterations": Option(None, options.whole(1)),
         "max_iterations": Option(None, options.whole(1)),
-        "base": Option(None, options.unchecked),
+        "base": Option(None, _finite_array),
         "correlation": Option(None, _correlation),
         "constraint_weight": Option(None, _magnitude),
         "seed": Option(0, options.whole(0, 2**64 - 1)),
@@ -84,8 +89,7 @@ class MPPI(Solver):
         if chosen["sigma"] is not None:
             settings |= _noise(chosen["sigma"], controls)
         if chosen["base"] is not None:
-            base = arrays.rows(chosen["base"], (self.horizon,), len(controls), "base")
-            settings["base"] = arrays.finite(base, "base")
+            settings["base"] = arrays.rows(chosen["base"], (self.horizon,), len(controls), "base")
         return settings
 
     def _explain(
@@ -107,10 +111,9 @@ class MPPI(Solver):
         return cause
 
 
-def _noise(sigma: Any, controls: list[str]) -> dict[str, Array]:
+def _noise(given: Array, controls: list[str]) -> dict[str, Array]:
     """Standard deviations, and for a covariance matrix the Cholesky factor of its correlations."""
     nu = len(controls)
-    given = arrays.finite(arrays.numbers(sigma, "sigma"), "sigma")
     is_covariance = given.shape == (nu, nu)
     if not is_covariance and given.shape not in ((), (nu,), (nu, 1), (1, nu)):
         raise ValueError(

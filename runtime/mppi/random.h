@@ -86,20 +86,26 @@ INLINE void normal_pair(vreal normal[2], vreal radius, vword word) {
 #endif
 #define DRAW_SIZE 4
 
-// One draw of standard normals for each sample of these blocks.
-OUTLINE void draw_normals(vreal normal[GROUP][DRAW_SIZE], Key key, const int block[GROUP],
-                          int draw) {
-  vword x[GROUP][2];
-  vreal radius[GROUP][2];
+// The counter is (sample, draw).
+INLINE void draw_words(vword x[GROUP][2], Key key, const int block[GROUP], int draw) {
   UNROLL for (int b = 0; b < GROUP; b++) {
     x[b][0] = counting_words((uint32_t)block[b] * LANES, 1);
     x[b][1] = counting_words((uint32_t)draw, 0);
   }
   threefry(x, GROUP, key);
+}
+
+// One draw of standard normals for each sample of these blocks.
+OUTLINE void draw_normals(vreal normal[GROUP][DRAW_SIZE], Key key, const int block[GROUP],
+                          int draw) {
+  vword x[GROUP][2];
+  vreal squared[GROUP][2];
+  draw_words(x, key, block, draw);
   UNROLL for (int b = 0; b < GROUP; b++)
-    UNROLL for (int i = 0; i < 2; i++) radius[b][i] = squared_radius(x[b][i]);
+    UNROLL for (int i = 0; i < 2; i++) squared[b][i] = squared_radius(x[b][i]);
   UNROLL for (int b = 0; b < GROUP; b++)
-    UNROLL for (int i = 0; i < 2; i++) normal_pair(normal[b] + 2 * i, vsqrt(radius[b][i]), x[b][i]);
+    UNROLL for (int i = 0; i < 2; i++)
+      normal_pair(normal[b] + 2 * i, vsqrt(squared[b][i]), x[b][i]);
 }
 
 #endif
