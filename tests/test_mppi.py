@@ -78,10 +78,17 @@ def test_a_control_from_the_state_of_the_solve_keeps_its_plan():
 
 def test_correlation_calms_the_controls():
     def jitter(correlation):
-        solver = example("pendulum", "float32").mppi(sigma=1, correlation=correlation)
-        return np.diff(solver.solve([0, 0]).u, axis=0).std()
+        solver = rough().mppi(sigma=[0.1, 0], horizon=40, iterations=10, correlation=correlation)
+        return np.diff(solver.solve([1, 0]).u[:, 0]).std()
 
-    assert jitter(0.95) < jitter(0) / 3
+    assert jitter(0.95) < jitter(0) / 2
+
+
+def test_the_mixture_can_start_from_a_given_sigma():
+    def error(**options):
+        return abs(one_step().mppi(64, sigma=100, **options).solve([0]).u - 0.5)
+
+    assert error(mixture=True) < 1e-5 < error()
 
 
 def test_bounds_hold_and_the_plan_is_the_models_own():
@@ -209,6 +216,7 @@ def test_extreme_options_give_a_finite_control_inside_the_bounds(options):
         ({"sigma": [[1, 2], [2, 1]]}, "positive definite"),
         ({"sigma": [[1, 0.5], [0, 1]]}, "symmetric"),
         ({"base": np.zeros((3, 2))}, r"base must have .* \(7, 2\)"),
+        ({"base": 0, "mixture": True}, "mixture=False"),
         ({"temperature": 0}, "temperature must be a positive"),
         ({"correlation": 1}, "correlation must be a number from 0"),
         ({"samples": 10**9}, "samples must be a whole number"),

@@ -61,6 +61,7 @@ class MPPI(Solver):
         "iterations": Option(None, options.whole(1)),
         "max_iterations": Option(None, options.whole(1)),
         "base": Option(None, _finite_array),
+        "mixture": Option(None, options.flag),
         "correlation": Option(None, _correlation),
         "constraint_weight": Option(None, _magnitude),
         "seed": Option(0, options.whole(0, 2**64 - 1)),
@@ -84,13 +85,19 @@ class MPPI(Solver):
         settings["max_iterations"] = min(updates, limit or updates)
         if not (chosen["iterations"] or limit):
             settings["warm_iterations"] = _WARM_UPDATES
-        if chosen["sigma"] is None and chosen["base"] is None:
+        if settings.setdefault("mixture", chosen["sigma"] is None and chosen["base"] is None):
+            if chosen["base"] is not None:
+                raise ValueError("base needs samples from one Gaussian, so set mixture=False.")
             settings.setdefault("correlation", _MIXTURE_CORRELATION)
         if chosen["sigma"] is not None:
             settings |= _noise(chosen["sigma"], controls)
         if chosen["base"] is not None:
             settings["base"] = arrays.rows(chosen["base"], (self.horizon,), len(controls), "base")
         return settings
+
+    def blur_costs(self, size: float) -> None:
+        """Give each sample's cost a relative error of up to `size`, as coarser arithmetic would."""
+        self._set("cost_blur", size)
 
     def _explain(
         self, status: Status, fault: Sequence[float], iterations: int, violation: float

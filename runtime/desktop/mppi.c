@@ -13,6 +13,14 @@ static void do_item(void *context, int worker, int64_t item) {
   job->task(job->solver, &job->solver->integrators[worker], (int)item);
 }
 
+// Stands in for coarser arithmetic: a relative error of up to `size`, from a hash of the cost.
+INLINE vreal blur(vreal cost, real size) {
+  if (size == 0) return cost;
+  const vbits hash = bits_of(cost) * (bits_of(splat(size)) | 1);
+  return cost * (1 + size * (2 * from_bits((hash & FRACTION_MASK) | bits_of(splat(1))) - 3));
+}
+
+#define SAMPLE_COST(s, cost) blur(cost, (s)->cost_blur)
 #define FOR_EACH_ITEM(task, s, count) team_for((s)->team, count, do_item, &(Job){task, s})
 #include "mppi/solver.h"
 
@@ -36,6 +44,8 @@ static bool set(Solver *s, const char *name, const double *values) {
   if (is_named(name, "temperature")) options->temperature = (real)*values;
   else if (is_named(name, "threads")) s->threads = (int)*values;
   else if (is_named(name, "warm_iterations")) s->warm_iterations = (int)*values;
+  else if (is_named(name, "cost_blur")) s->cost_blur = (real)*values;
+  else if (is_named(name, "mixture")) options->is_mixed = *values != 0;
   else if (is_named(name, "correlation")) options->correlation = (real)*values;
   else if (is_named(name, "constraint_weight")) options->constraint_weight = (real)*values;
   else if (is_named(name, "constraint_tolerance")) options->constraint_tolerance = (real)*values;

@@ -14,9 +14,6 @@
 #define USUAL_RATIO REAL(0.25)
 #define LEAST_RATIO REAL(1e-3)
 
-// A sigma that the user chose, or a base, asks for one plain Gaussian.
-INLINE bool is_mixed(const Options *options) { return !options->has_sigma && !options->has_base; }
-
 OUTLINE void set_mixture(Mixture *mixture) {
   real size = 1;
   for (int kind = 0; kind < KINDS; kind++) {
@@ -34,7 +31,7 @@ INLINE void adapt_mixture(Mixture *mixture, bool has_improved) {
 
 // The mixture's factors on the normals of the samples from `first` on. Sample 0 is the mean itself.
 INLINE vreal sizes_at(const Solver *s, int first, int k) {
-  if (!is_mixed(&s->options)) return splat(1);
+  if (!s->options.is_mixed) return splat(1);
   const int third = (3 * k >= s->plan.horizon) + (3 * k >= 2 * s->plan.horizon);
   const vreal sizes = vload(&s->mixture.size[third][first % KINDS]);
   return first > 0 ? sizes : sizes * truth(lane_numbers() > 0);
@@ -43,7 +40,7 @@ INLINE vreal sizes_at(const Solver *s, int first, int k) {
 // How much of the last move the block of samples from `first` on repeats.
 INLINE real momentum(const Solver *s, int first) {
   static const real shares[] = {0, REAL(0.5), 1, 2};
-  return is_mixed(&s->options) ? shares[first / KINDS % 4] : 0;
+  return s->options.is_mixed ? shares[first / KINDS % 4] : 0;
 }
 
 // Whether x is still nearer to where the plan began before its shift, as it is just after a solve.

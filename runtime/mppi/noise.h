@@ -21,8 +21,7 @@ OUTLINE void set_sigma(Solver *s) {
     for (int a = 0; a < NU; a++) {
       real sigma = SIGMA_PER_RANGE * (knot->u_max[a] - knot->u_min[a]);
       // With no range, the mean's own size is the only hint at the units.
-      if (!is_finite(sigma))
-        sigma = is_mixed(options) ? larger(magnitude(knot->z[NX + a]), 1) : 1;
+      if (!is_finite(sigma)) sigma = options->is_mixed ? larger(magnitude(knot->z[NX + a]), 1) : 1;
       s->stage[k].sigma[a] = options->has_sigma ? options->sigma[a] : sigma;
     }
   }

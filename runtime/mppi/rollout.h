@@ -4,6 +4,11 @@
 
 #include "mppi/noise.h"
 
+// The desktop can blur the costs, to learn which results depend on their rounding.
+#ifndef SAMPLE_COST
+#define SAMPLE_COST(s, cost) (cost)
+#endif
+
 // A block of samples on its way.
 typedef struct {
   vreal z[NZ];
@@ -98,7 +103,7 @@ OUTLINE void roll_out_group(Solver *s, Integrator *work, int group) {
   for (int b = 0; b < blocks; b++) {
     const vreal cost = end_path(&path[b], p, s->options.constraint_weight);
     const vmask is_sample = lane_numbers() < (real)(s->samples - (first + b) * LANES);
-    s->block[first + b].cost = choose(is_sample, cost, splat(INFINITE));
+    s->block[first + b].cost = choose(is_sample, SAMPLE_COST(s, cost), splat(INFINITE));
     s->block[first + b].log_ratio = log_ratio[b];
   }
 }

@@ -127,7 +127,7 @@ OUTLINE Status solver_iterate(Solver *s) {
   // In a mixture it wins whenever it is better, so that no update makes the plan worse.
   real cost = move_mean(s);
   const bool is_broken = plan->violation > s->options.constraint_tolerance;
-  if (cost > (is_broken || is_mixed(&s->options) ? s->weights.best_cost : s->weights.worst_cost)) {
+  if (cost > (is_broken || s->options.is_mixed ? s->weights.best_cost : s->weights.worst_cost)) {
     keep_best_only(s);
     cost = move_mean(s);
   }

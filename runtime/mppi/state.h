@@ -15,6 +15,7 @@ typedef struct {
   real sigma[NU];         // standard deviations, if has_sigma; otherwise they follow the bounds
   real coupling[NU][NU];  // the Cholesky factor of the controls' correlations, if is_coupled
   bool has_sigma, is_coupled, has_base;
+  bool is_mixed;  // or else the samples are from one Gaussian, which a base needs
   Key seed;
 } Options;
 
@@ -63,6 +64,7 @@ typedef struct {
   Block block[BLOCKS_OF(SAMPLES)];
 #else
   Block *block;
+  real cost_blur;
   int threads;
   void *team;               // of those threads, during a call
   int warm_iterations;      // of a `control` that has a plan to start from; 0 is as many as ever
