@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import cast
+
 import numpy as np
 
 from codegen.derive.code import ModelCode, Table
@@ -11,8 +14,14 @@ from codegen.embedded.solvers import default_tolerance, distinct_rows, reference
 from codegen.emit.literals import literal
 from codegen.library import Library
 from codegen.model.problem import Problem
+from codegen.solvers.base import Solver
+from codegen.solvers.mppi import MPPI
 
 _NUMBERS = ("temperature", "correlation", "constraint_weight", "constraint_tolerance")
+# Close costs decide the weights, so rounding can change a plan. The self-test leaves out the steps
+# that change when the costs are off by this much, which is far more than their rounding.
+_BLUR = {"float32": 1e-5, "float64": 1e-13}
+_BLURRED_REPLAYS = 12
 
 
 def core(library: Library, problem: Problem, request: Request) -> Core:
@@ -27,6 +36,7 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
     settings = solver.settings()
 
     setup = ["s->options.seed = (Key){{{{{}u, {}u}}}}".format(*settings["seed"])]
+    setup.append(f"s->options.is_mixed = {str(settings['mixture']).lower()}")
     for name in _NUMBERS:
         if name in settings:
             setup.append(f"s->options.{name} = {literal(settings[name], request.precision)}")
@@ -42,6 +52,12 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         tables.append(Table("exported_base", "By stage.", rows.ravel().tolist(), True))
         setup.append(f"store_base(s, (StageTable){{exported_base, {len(rows)}}})")
 
+    def blurred(size: float) -> Solver:
+        variant = cast(MPPI, make())
+        variant.blur_costs(size)
+        return variant
+
+    blurs = _BLUR[request.precision] * np.random.default_rng(0).uniform(0.5, 1, _BLURRED_REPLAYS)
     sizes = {"HORIZON": solver.horizon, "SAMPLES": solver.options["samples"]}
     return Core(
         title=f"MPPI with {sizes['SAMPLES']} samples",
@@ -49,4 +65,5 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         code=RECIPES["mppi"](problem, request.precision) | ModelCode(sizes, tables),
         includes=["embedded/mppi.h"],
         setup=setup,
+        variants=[partial(blurred, size) for size in blurs],
     )
