@@ -45,7 +45,7 @@ EXPORT void mdp_induct(double *values, int32_t *rows, const Process *given, doub
   for (size_t k = (size_t)stages; k-- > 0;) {
     double *V = values + k * (states + 1);
     for (int32_t s = 0; s < process.states; s++) {
-      const Contest c = best_row(&process, s, V + states + 1, discount);
+      const Contest c = best_row(&process, rows_of(&process, s, 1), V + states + 1, discount);
       V[s] = c.least, rows[k * states + (size_t)s] = c.row;
     }
   }

@@ -64,7 +64,8 @@ INLINE void adopt(Evaluation *e, int32_t s, const Process *process, int32_t row)
 OUTLINE void adopt_all(Evaluation *e, const Process *process, const int32_t *row) {
   const int32_t ahead = 16;
   for (int32_t s = 0; s < process->states; s++) {
-    if (s + ahead < process->states) prefetch_rows(process, row[s + ahead], row[s + ahead] + 1);
+    if (s + ahead < process->states)
+      prefetch_rows(process, (Rows){row[s + ahead], row[s + ahead], 1});
     adopt(e, s, process, row[s]);
   }
 }

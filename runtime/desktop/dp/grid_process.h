@@ -3,6 +3,7 @@
 #ifndef CODEGEN_DESKTOP_DP_GRID_PROCESS_H
 #define CODEGEN_DESKTOP_DP_GRID_PROCESS_H
 
+#include "desktop/dp/contest.h"
 #include "desktop/memory.h"
 #include "dp/grid.h"
 
@@ -19,10 +20,16 @@ typedef struct {
 } Process;
 
 INLINE int32_t first_row(const Process *p, int32_t s) { return s * p->actions; }
-INLINE double row_cost(const Process *p, int32_t row) { return p->row[row].cost; }
+INLINE double row_cost(const Process *p, ptrdiff_t row) { return p->row[row].cost; }
 
-INLINE double expected(const Process *p, int32_t row, const double *V) {
+INLINE double expected(const Process *p, ptrdiff_t row, const double *V) {
   return interpolate(V, p->stride, &p->row[row].next);
+}
+
+INLINE Contest best_row(const Process *p, Rows rows, const double *V, double discount) {
+  Contest c = no_contest(rows);
+  FOR_EACH(row, rows) enter(&c, row, p->row[row].cost + discount * expected(p, row, V));
+  return c;
 }
 
 INLINE double chance_to_stay(const Process *p, int32_t row, int32_t s) {
@@ -37,11 +44,12 @@ INLINE double chance_to_stay(const Process *p, int32_t row, int32_t s) {
   return offset == 0 ? chance : 0;
 }
 
-INLINE void prefetch_rows(const Process *p, int32_t first, int32_t end) {
+INLINE void prefetch_rows(const Process *p, Rows rows) {
   // Past this many bytes, the processor has noticed the pattern by itself.
-  const size_t bytes = (size_t)(end - first) * sizeof(Row), most = 4096;
-  for (size_t k = 0; k < bytes && k < most; k += 64)
-    __builtin_prefetch((const char *)(p->row + first) + k);
+  const ptrdiff_t step = rows.step, most = 4096;
+  const ptrdiff_t bytes = (step * (rows.to - rows.from) + 1) * (ptrdiff_t)sizeof(Row);
+  for (ptrdiff_t k = 0; k < bytes && k < most; k += 64)
+    __builtin_prefetch((const char *)(p->row + rows.from) + step * k);
 }
 
 INLINE void lay_out_chain(Process *chain, Arena *arena, const Process *p) {

@@ -7,6 +7,7 @@
 //   first_row       the rows of state s run from first_row(s) up to first_row(s + 1)
 //   row_cost        infinite for a row that is ruled out; each state has a finite one
 //   expected        E[V(next) | row]; index `states` is the end of an episode, where V is 0
+//   best_row        the Contest among a state's rows
 //   chance_to_stay  that a row leads to state s
 //   prefetch_rows   a hint that these rows come soon
 //   lay_out_chain   room for a process with one of its rows per state, and copy_row to fill it
@@ -61,21 +62,15 @@ INLINE void begin_sweeps(Sweeps *w, Method method) {
     e->value[s] = w->seen[s] = w->safe_until[s] = 0, w->row[s] = -1;
 }
 
-typedef struct {
-  double least, second;
-  int32_t row;  // the first to attain the least
-} Contest;
+// A sweep from the last state to the first reads rows backward too, which memory serves best.
+INLINE Rows rows_of(const Process *process, int32_t s, int32_t direction) {
+  const int32_t first = first_row(process, s), last = first_row(process, s + 1) - 1;
+  return direction > 0 ? (Rows){first, last, 1} : (Rows){last, first, -1};
+}
 
-// With no V, among the costs alone. There is no branch on Q, which could not be predicted.
-INLINE Contest best_row(const Process *process, int32_t s, const double *V, double discount) {
-  Contest c = {(double)INFINITY, (double)INFINITY, first_row(process, s)};
-  for (int32_t row = c.row, end = first_row(process, s + 1); row < end; row++) {
-    const double Q = V ? row_value(process, row, V, discount) : row_cost(process, row);
-    const double loser = Q > c.least ? Q : c.least;
-    c.second = loser < c.second ? loser : c.second;
-    c.row += -(Q < c.least) & (row - c.row);
-    c.least = Q < c.least ? Q : c.least;
-  }
+INLINE Contest cheapest(const Process *process, Rows rows) {
+  Contest c = no_contest(rows);
+  FOR_EACH(row, rows) enter(&c, row, row_cost(process, row));
   return c;
 }
 
@@ -108,13 +103,17 @@ OUTLINE Range improve(Sweeps *w, const Process *given, bool is_in_place) {
     const double own_drift = is_in_place ? span_of(changes) : 0, drift = w->drift + own_drift;
     const int32_t soon = s + LOOK_AHEAD * direction;
     if (w->rounds && i + LOOK_AHEAD < states && w->safe_until[soon] <= drift)
-      prefetch_rows(&process, first_row(&process, soon), first_row(&process, soon + 1));
+      prefetch_rows(&process, rows_of(&process, soon, direction));
 
-    double Q = w->rounds ? row_value(&chain, s, V, discount) : (double)INFINITY;
-    if (!(w->safe_until[s] > drift)) {
-      const Contest c = w->rounds ? best_row(&process, s, V, discount)
-                                  : best_row(&process, s, NULL, discount);
-      if (c.least < Q && c.row != w->row[s]) {
+    double Q;
+    if (w->safe_until[s] > drift) {
+      Q = row_value(&chain, s, V, discount);
+    } else {
+      const Rows rows = rows_of(&process, s, direction);
+      const Contest c = w->rounds ? best_row(&process, rows, V, discount) : cheapest(&process, rows);
+      const bool is_tie = c.second == c.least && w->rounds &&
+                          row_value(&chain, s, V, discount) <= c.least;
+      if (c.row != w->row[s] && !is_tie) {
         w->row[s] = c.row, w->switches++;
         if (w->rounds) adopt(e, s, &process, c.row);
       }
@@ -136,8 +135,8 @@ INLINE void evaluate(Sweeps *w, double reach) {
   Evaluation *e = &w->policy;
   const double unsettled = (double)w->switches / e->chain.states;
   const double wanted = fmax(w->tolerance / fmax(reach, 1), w->noise);
-  const double enough = fmax(wanted / 2, w->span * fmin(unsettled / 4, 0.1));
-  const int most = w->rounds < 8 ? 8 * w->rounds : 64;
+  const double enough = fmax(wanted / 2, w->span * fmin(unsettled / 8, 0.03));
+  const int most = w->rounds < 8 ? 2 * w->rounds : 64;
   if (w->method == METHOD_IN_PLACE && w->idle_rounds >= PATIENCE)
     w->method = METHOD_SAFE, w->idle_rounds = 0;
   if (w->method == METHOD_SAFE) evaluate_plainly(e, enough, most, (double)INFINITY);
