@@ -18,7 +18,7 @@ EXPORT void *mdp_begin(void *memory, const Process *process, double discount, do
   Sweeps *w = take(&arena, 1, sizeof *w);
   lay_out_sweeps(w, &arena, process);
   w->policy.discount = discount, w->tolerance = tolerance;
-  begin_sweeps(w, evaluates ? METHOD_PLAIN : METHOD_VALUE_ITERATION);
+  begin_sweeps(w, evaluates ? METHOD_MIXING : METHOD_VALUE_ITERATION);
   return w;
 }
 

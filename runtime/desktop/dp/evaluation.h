@@ -54,19 +54,18 @@ INLINE void swap_values(Evaluation *e) {
   e->value = e->next, e->next = value, e->is_swapped = !e->is_swapped;
 }
 
-// Make this row the policy's for state s.
-INLINE void adopt(Evaluation *e, int32_t s, const Process *process, int32_t row) {
-  copy_row(&e->chain, s, process, row);
-  const double leaving = 1 - e->discount * chance_to_stay(process, row, s);
+INLINE void find_gain(Evaluation *e, int32_t s) {
+  const double leaving = 1 - e->discount * chance_to_stay(&e->chain, s, s);
   e->gain[s] = leaving > 1e-9 ? 1 / leaving : 1;
 }
 
+// Make these rows the policy's.
 OUTLINE void adopt_all(Evaluation *e, const Process *process, const int32_t *row) {
   const int32_t ahead = 16;
   for (int32_t s = 0; s < process->states; s++) {
     if (s + ahead < process->states)
       prefetch_rows(process, (Rows){row[s + ahead], row[s + ahead], 1});
-    adopt(e, s, process, row[s]);
+    copy_row(&e->chain, s, process, row[s]);
   }
 }
 
@@ -91,7 +90,30 @@ OUTLINE bool evaluate_plainly(Evaluation *e, double enough, int most_sweeps, dou
   return true;
 }
 
-// The same in place, there and back.
+// The same in place, up to a constant, which takes half the sweeps if the process mixes well and
+// never ends. In place, a common change would build up along the sweep, so it is taken off each
+// value. `common` is a first estimate of it.
+OUTLINE bool evaluate_relatively(Evaluation *e, double common, double enough, int most_sweeps) {
+  const Process chain = e->chain;
+  const double discount = e->discount;
+  double *V = e->value, last_span = (double)INFINITY;
+  for (int sweep = 0; sweep < most_sweeps && last_span > enough; sweep++) {
+    Range changes = no_changes(&chain, false);
+    double sum = 0;
+    for (int32_t s = 0; s < chain.states; s++) {
+      const double Q = row_value(&chain, s, V, discount) - common;
+      changes = widened(changes, Q - V[s]), sum += Q - V[s];
+      V[s] = Q;
+    }
+    // Half of a row's successors had changed before it, on average.
+    common += sum / chain.states / 2;
+    if (span_of(changes) > SLOW_MIXING * last_span) return false;
+    last_span = span_of(changes);
+  }
+  return true;
+}
+
+// In place, there and back.
 OUTLINE void evaluate_in_place(Evaluation *e, double enough, int most_sweeps) {
   const Process chain = e->chain;
   const double discount = e->discount, *gain = e->gain;

@@ -77,7 +77,7 @@ INLINE void prefetch_rows(const Process *p, Rows rows) {
   const ptrdiff_t most = 256, step = rows.step;
   const ptrdiff_t from = step > 0 ? p->start[rows.from] : p->end[rows.from] - 1;
   const ptrdiff_t count = step * ((step > 0 ? p->end[rows.to] - 1 : p->start[rows.to]) - from);
-  for (ptrdiff_t k = 0; k < count + 16 && k < most; k += 16) {
+  for (ptrdiff_t k = 0; k <= count && k < most; k += 16) {
     __builtin_prefetch(p->successor + from + step * k);
     __builtin_prefetch(p->probability + from + step * k);
     __builtin_prefetch(p->probability + from + step * (k + 8));

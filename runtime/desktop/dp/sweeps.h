@@ -7,7 +7,7 @@
 //   first_row       the rows of state s run from first_row(s) up to first_row(s + 1)
 //   row_cost        infinite for a row that is ruled out; each state has a finite one
 //   expected        E[V(next) | row]; index `states` is the end of an episode, where V is 0
-//   best_row        the Contest among a state's rows
+//   best_row        the Contest among some of its rows
 //   chance_to_stay  that a row leads to state s
 //   prefetch_rows   a hint that these rows come soon
 //   lay_out_chain   room for a process with one of its rows per state, and copy_row to fill it
@@ -23,9 +23,9 @@
 
 typedef enum {
   METHOD_VALUE_ITERATION,
-  METHOD_PLAIN,     // modified policy iteration, for a process that mixes well
+  METHOD_MIXING,    // modified policy iteration, for a process that mixes well
   METHOD_IN_PLACE,  // the same by Gauss-Seidel, in alternating directions
-  METHOD_SAFE,      // plain for good, since that converges from any start
+  METHOD_SAFE,      // with plain sweeps, since that converges from any start
 } Method;
 
 // A round is some sweeps over the policy's rows, and then one over all rows. After each, the fixed
@@ -40,7 +40,7 @@ typedef struct {
   double *seen;        // V, when that was last added to
   double *safe_until;  // the drift up to which the state's row stays its best
   int rounds, idle_rounds, switches;
-  double span, least_span, noise, shift, error_bound;
+  double mean_change, span, least_span, noise, shift, error_bound;
 } Sweeps;
 
 INLINE void lay_out_sweeps(Sweeps *w, Arena *arena, const Process *process) {
@@ -56,7 +56,7 @@ INLINE void begin_sweeps(Sweeps *w, Method method) {
   Evaluation *e = &w->policy;
   w->method = method;
   w->rounds = w->idle_rounds = 0;
-  w->drift = w->noise = w->shift = 0;
+  w->mean_change = w->drift = w->noise = w->shift = 0;
   w->least_span = w->error_bound = (double)INFINITY;
   for (int32_t s = 0; s < e->chain.states; s++)
     e->value[s] = w->seen[s] = w->safe_until[s] = 0, w->row[s] = -1;
@@ -97,6 +97,7 @@ OUTLINE Range improve(Sweeps *w, const Process *given, bool is_in_place) {
   double *out = is_in_place ? e->value : e->next;
   const int32_t states = process.states, direction = is_in_place && w->rounds % 2 ? -1 : 1;
   Range changes = no_changes(&process, is_in_place), values = {0, 0};
+  double sum = 0;
   add_drift(w);
   w->switches = 0;
   for (int32_t i = 0, s = direction > 0 ? 0 : states - 1; i < states; i++, s += direction) {
@@ -110,22 +111,25 @@ OUTLINE Range improve(Sweeps *w, const Process *given, bool is_in_place) {
       Q = row_value(&chain, s, V, discount);
     } else {
       const Rows rows = rows_of(&process, s, direction);
-      const Contest c = w->rounds ? best_row(&process, rows, V, discount) : cheapest(&process, rows);
-      const bool is_tie = c.second == c.least && w->rounds &&
-                          row_value(&chain, s, V, discount) <= c.least;
+      const Contest c =
+          w->rounds ? best_row(&process, rows, V, discount) : cheapest(&process, rows);
+      const bool is_tie =
+          c.second == c.least && w->rounds && row_value(&chain, s, V, discount) <= c.least;
       if (c.row != w->row[s] && !is_tie) {
         w->row[s] = c.row, w->switches++;
-        if (w->rounds) adopt(e, s, &process, c.row);
+        if (w->rounds) copy_row(&e->chain, s, &process, c.row);
+        if (is_in_place) find_gain(e, s);
       }
       Q = c.least;
       w->safe_until[s] = w->drift - own_drift + (c.second - c.least);
     }
-    changes = widened(changes, Q - V[s]);
+    changes = widened(changes, Q - V[s]), sum += Q - V[s];
     values = widened(widened(values, Q), V[s]);
     out[s] = Q;
   }
   if (!w->rounds) adopt_all(e, &process, w->row);
   if (!is_in_place) swap_values(e);
+  w->mean_change = sum / states;
   w->noise = rounding(&process, fmax(values.high, -values.low));
   return changes;
 }
@@ -137,11 +141,17 @@ INLINE void evaluate(Sweeps *w, double reach) {
   const double wanted = fmax(w->tolerance / fmax(reach, 1), w->noise);
   const double enough = fmax(wanted / 2, w->span * fmin(unsettled / 8, 0.03));
   const int most = w->rounds < 8 ? 2 * w->rounds : 64;
-  if (w->method == METHOD_IN_PLACE && w->idle_rounds >= PATIENCE)
-    w->method = METHOD_SAFE, w->idle_rounds = 0;
+  const bool is_bold = w->method == METHOD_MIXING || w->method == METHOD_IN_PLACE;
+  if (is_bold && w->idle_rounds >= PATIENCE) w->method = METHOD_SAFE, w->idle_rounds = 0;
   if (w->method == METHOD_SAFE) evaluate_plainly(e, enough, most, (double)INFINITY);
-  if (w->method == METHOD_PLAIN && !evaluate_plainly(e, enough, most, SLOW_MIXING))
-    w->method = METHOD_IN_PLACE;
+  if (w->method == METHOD_MIXING) {
+    // A sweep in place leaves a smaller share of its changes still to come.
+    const double common = e->discount * w->mean_change;
+    const bool is_mixing = e->chain.can_end ? evaluate_plainly(e, enough, most, SLOW_MIXING)
+                                            : evaluate_relatively(e, common, 3 * enough, most);
+    if (!is_mixing) w->method = METHOD_IN_PLACE;
+    for (int32_t s = 0; !is_mixing && s < e->chain.states; s++) find_gain(e, s);
+  }
   if (w->method == METHOD_IN_PLACE) evaluate_in_place(e, enough, most);
 }
 

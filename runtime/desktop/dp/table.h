@@ -38,7 +38,7 @@ INLINE const double *table_values(const Table *t) { return t->sweeps.policy.valu
 INLINE void begin_table(Table *t) {
   t->filled = 0, t->status = STATUS_RUNNING;
   t->costs = (Range){(double)INFINITY, -(double)INFINITY};
-  begin_sweeps(&t->sweeps, METHOD_PLAIN);
+  begin_sweeps(&t->sweeps, METHOD_MIXING);
 }
 
 INLINE void load_point(vreal x[NX], const Grid *grid, int32_t s) {
