@@ -17,7 +17,9 @@ from codegen import arrays
 from codegen.arrays import Array
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file or a built folder.")]
-SolverName = Annotated[str, typer.Option("--solver", help="ilqr, gnms, lqr, mppi or dp.")]
+SolverName = Annotated[
+    str | None, typer.Option("--solver", help="ilqr (the default), gnms, lqr, mppi or dp.")
+]
 Precision = Annotated[str | None, typer.Option("--precision", help="float64 or float32.")]
 Start = Annotated[str | None, typer.Option("--x0", help="The start, as in 0,pi,0,0.")]
 Settings = Annotated[

@@ -13,7 +13,7 @@ import typer
 
 from codegen.cli import arguments, terminal
 from codegen.errors import unknown_name
-from codegen.library import load
+from codegen.library import Library, load
 
 _EXAMPLES = {
     path.stem: path for path in sorted((Path(__file__).parents[1] / "models").glob("*.py"))
@@ -72,12 +72,18 @@ def build(
 ) -> None:
     """Generate C and compile it, into a folder that loads without sympy, CasADi or a compiler."""
     started = time.perf_counter()
-    with terminal.working(f"Reading {model}") as show:
+    with terminal.working(f"Reading {model}"):
         library = load(model, precision and precision.lower())
+    named = " ".join(solver or []).lower().replace(",", " ").split()
+    if not isinstance(library, Library):
+        from codegen.cli import processes
+
+        return processes.build(library, output, named)
+    with terminal.working(f"Building {model}") as show:
         folder = output or Path("build") / library.name
         omitted = library.build(
             folder,
-            " ".join(solver or []).lower().replace(",", " ").split(),
+            named,
             lambda pending: show(f"Compiling {', '.join(pending)}" if pending else "Writing"),
         )
     for name, reason in omitted.items():

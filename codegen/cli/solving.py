@@ -12,16 +12,17 @@ import typer
 
 from codegen import simulation
 from codegen.arrays import Array
-from codegen.cli import arguments, terminal
+from codegen.cli import arguments, policy_plots, terminal
 from codegen.cli.trajectories import Trajectory
 from codegen.errors import SolveError
 from codegen.library import SOLVERS, Library, load
 from codegen.solvers.base import Solver
+from codegen.solvers.dp import DP
 
 
 def solve(
     model: arguments.ModelPath,
-    solver: arguments.SolverName = "ilqr",
+    solver: arguments.SolverName = None,
     x0: arguments.Start = None,
     settings: arguments.Settings = None,
     options: arguments.Options = None,
@@ -32,7 +33,11 @@ def solve(
 ) -> None:
     """Plan from the start, and print the iterations and the result."""
     csv, plot = arguments.output_files(csv, plot, model)
-    library, planner, start = _prepare(model, solver, x0, settings, options, precision)
+    if not isinstance(library := _load(model, precision), Library):
+        from codegen.cli.processes import Command
+
+        return Command(library, solver, x0, settings, options, as_json, csv, plot).solve()
+    planner, start = _prepare(library, solver, x0, settings, options)
     table, failure = terminal.IterationTable(), None
     try:
         plan = planner.solve(start, callback=None if as_json else table)
@@ -56,12 +61,18 @@ def solve(
             "time": terminal.duration(plan.solve_time),
         }
         summary |= {f"free {name}": _numbers(v, ".10g") for name, v in plan.parameters.items()}
+        if isinstance(planner, DP) and planner.has_table:
+            summary |= _of_table(planner, plan.x[0])
         terminal.print_summary(summary)
     if (csv or plot) and np.isfinite(plan.cost):
         parameters = planner.planned_parameters
         t = library.values(plan.x[0], plan.u[0], parameters).dt * np.arange(len(plan.x))
         trajectory = Trajectory(library, t, plan.x, plan.u, parameters, is_plan=True)
-        _save(trajectory, csv, plot, f"{library.name}: {solver}, cost {plan.cost:.6g}")
+        title = f"{library.name}: {planner.name}, cost {plan.cost:.6g}"
+        if plot and isinstance(planner, DP) and planner.has_table:
+            policy_plots.of_grid(plot, title, planner, plan.x)
+            plot = None
+        _save(trajectory, csv, plot, title)
     elif csv or plot:
         print(f"There is no plan, so {csv or plot} was not written.", file=sys.stderr)
     if failure:
@@ -71,7 +82,7 @@ def solve(
 def simulate(
     model: arguments.ModelPath,
     steps: Annotated[int | None, typer.Option(help="Twice the horizon by default.")] = None,
-    solver: arguments.SolverName = "ilqr",
+    solver: arguments.SolverName = None,
     plant: Annotated[Path | None, typer.Option(help="Another model to control.")] = None,
     x0: arguments.Start = None,
     settings: arguments.Settings = None,
@@ -83,9 +94,16 @@ def simulate(
 ) -> None:
     """Run the closed loop, and print its cost and step times."""
     csv, plot = arguments.output_files(csv, plot, model, plant)
-    library, controller, start = _prepare(model, solver, x0, settings, options, precision)
+    if not isinstance(library := _load(model, precision), Library):
+        from codegen.cli.processes import Command
+
+        command = Command(library, solver, x0, settings, options, as_json, csv, plot)
+        return command.simulate(steps, plant)
+    controller, start = _prepare(library, solver, x0, settings, options)
     steps = 2 * controller.horizon if steps is None else steps
     with terminal.working(f"Simulating {steps} steps"):
+        if isinstance(controller, DP):
+            controller.table()  # which would count as the first step's time
         run = simulation.simulate(controller, steps, start, plant)
 
     shares = {"median": 50, "p99": 99, "worst": 100}
@@ -106,27 +124,31 @@ def simulate(
             }
         )
     trajectory = Trajectory(library, run.t, run.x, run.u, controller.planned_parameters, False)
-    _save(trajectory, csv, plot, f"{library.name}: closed loop with {solver}")
+    _save(trajectory, csv, plot, f"{library.name}: closed loop with {controller.name}")
     if run.failures:
         step, cause = next(iter(run.failures.items()))
         raise SolveError(f"{len(run.failures)} steps failed. The first was step {step}: {cause}")
 
 
+def _load(model: Path, precision: str | None) -> Any:
+    with terminal.working(f"Reading {model}"):
+        return load(model, precision and precision.lower())
+
+
 def _prepare(
-    model: Path,
-    solver: str,
+    library: Library,
+    solver: str | None,
     x0: str | None,
     settings: list[str] | None,
     options: list[str] | None,
-    precision: str | None,
-) -> tuple[Library, Solver, Array | None]:
+) -> tuple[Solver, Array | None]:
     parameters, chosen = arguments.assignments(settings, "--set"), arguments.solver_options(options)
-    with terminal.working(f"Preparing {solver} for {model}"):
-        library = load(model, precision and precision.lower())
-        start = arguments.start(x0, library.states)
-        _check_flags(library, solver.lower(), parameters, chosen)
+    solver = "ilqr" if solver is None else solver.lower()
+    start = arguments.start(x0, library.states)
+    _check_flags(library, solver, parameters, chosen)
+    with terminal.working(f"Preparing {solver} for {library.name}"):
         # With the solver, since an infinite-horizon LQR is designed at once.
-        return library, library.solver(solver.lower(), parameters=parameters, **chosen), start
+        return library.solver(solver, parameters=parameters, **chosen), start
 
 
 def _check_flags(
@@ -139,6 +161,13 @@ def _check_flags(
         raise ValueError(f"'{name}' is an option of {solver}: use --option {name}=VALUE.")
     for name in options.keys() & own - known:
         raise ValueError(f"'{name}' is a parameter of the model: use --set {name}=VALUE.")
+
+
+def _of_table(solver: DP, start: Array) -> dict[str, str]:
+    table = solver.table()
+    seconds = terminal.duration(table.build_time + table.solve_time)
+    shown = {"cost-to-go": f"{solver.value(start):.10g}"} if np.isfinite(start).all() else {}
+    return shown | {"table": f"{table.value.size:,} points in {seconds}"}
 
 
 def _numbers(values: Any, style: str) -> str:

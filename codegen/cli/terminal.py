@@ -76,7 +76,7 @@ class IterationTable:
 
     def flush(self) -> None:
         if row := self._withheld:
-            styles = {"cost": "#.10g", "iteration": ".10g"}
+            styles = {"cost": "#.10g", "iteration": ".10g", "switches": ".10g"}
             cells = (
                 f"{v:{styles.get(name, '.3g')}}".rjust(_width(name)) for name, v in row.items()
             )

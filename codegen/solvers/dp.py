@@ -160,6 +160,11 @@ class DP(Solver):
         )  # fmt: skip
 
     @property
+    def has_table(self) -> bool:
+        """Whether the last table that was asked for met its tolerance."""
+        return self._work is not None and self._work.status is Status.CONVERGED
+
+    @property
     def axes(self) -> list[grids.Axis]:
         """Of the states and then of the controls, with the bounds that the parameters give."""
         with self._lock:
