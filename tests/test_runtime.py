@@ -15,6 +15,7 @@ from tests.model_files import output, start_python
 from tests.support import require
 
 STRICT = "-Wall -Wextra -Werror"
+AT_EVERY_WIDTH = ["constrained", "looped"]
 TOLERANCES = {"float64": 1e-6, "float32": 5e-3}
 
 
@@ -32,7 +33,7 @@ def test_no_program_has_a_warning(name, case, tmp_path):
         assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("case", workout.CASES)
+@pytest.mark.parametrize("case", [*workout.CASES, "mdp"])
 def test_the_sanitizers_find_nothing(case):
     require("clang")  # which compiles these six times sooner than gcc
     # Python has no sanitizer of its own, and CasADi's exceptions need the C++ library beside it.
@@ -47,15 +48,18 @@ from tests import workout
 
 del os.environ["LD_PRELOAD"]
 compiler.FLAGS.append("-O0")
-lib = workout.library(sys.argv[1])
-workout.answers(lib)
-workout.stress(lib)
+if sys.argv[1] == "mdp":
+    workout.decide()
+else:
+    lib = workout.library(sys.argv[1])
+    workout.answers(lib)
+    workout.stress(lib)
 print("clean")
 """
     process = start_python(
         code,
         case,
-        CC="clang -fsanitize=address,undefined -shared-libasan -fno-sanitize-recover=all",
+        CC=f"clang {STRICT} -fsanitize=address,undefined -shared-libasan -fno-sanitize-recover=all",
         LD_PRELOAD=" ".join(preloaded),
         ASAN_OPTIONS="detect_leaks=0",
     )
@@ -82,11 +86,11 @@ def widths():
     return [
         (width, ["clang", "gcc"][(i + j) % 2 if i else 0], case)
         for i, width in enumerate(narrower)
-        for j, case in enumerate(workout.CASES)
+        for j, case in enumerate(AT_EVERY_WIDTH)
     ]
 
 
-@pytest.mark.parametrize("width, name, case", widths())
+@pytest.mark.parametrize("width, name, case", [*widths(), ("scalar", "clang", "implicit")])
 def test_each_width_gives_the_same_answers(width, name, case, monkeypatch):
     require("gcc", name)
     expected = native_answers(case)
@@ -95,7 +99,7 @@ def test_each_width_gives_the_same_answers(width, name, case, monkeypatch):
     assert_same_answers(case, expected)
 
 
-@pytest.mark.parametrize("case", workout.CASES)
+@pytest.mark.parametrize("case", AT_EVERY_WIDTH)
 def test_neon_gives_the_same_answers(case, tmp_path, monkeypatch):
     require("gcc", emulated.COMPILER, emulated.EMULATOR)
     expected, server, opened = native_answers(case), emulated.build_server(tmp_path), []

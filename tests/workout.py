@@ -64,7 +64,33 @@ def looped():
     )
 
 
-CASES = {"constrained": (constrained, "float64"), "looped": (looped, "float32")}
+@cache
+def implicit():
+    """Newton's method in the integrator, and both kinds of lookup table."""
+    x, u, knots = ca.SX.sym("x", 2), ca.SX.sym("u"), np.linspace(-1, 1, 9)
+    spring = codegen.lookup(x[0], knots, np.sin(np.pi * knots), kind="cubic", periodic=True)
+    drag = codegen.lookup(x[1], [-3, 2, 5], [-3, 2, 9])
+    return Model(
+        states=x,
+        controls=u,
+        ode=[x[1], 100 * (u - drag - spring / 10)],
+        integrator="radau",
+        dt=0.2,
+        substeps=2,
+        horizon=HORIZON,
+        running_cost=ca.sumsqr(x) + u**2,
+        u_min=-2,
+        u_max=2,
+        x0=[0.3, 0.1],
+        options={"mppi": SAMPLING, "dp": constrained().options["dp"]},
+    )
+
+
+CASES = {
+    "constrained": (constrained, "float64"),
+    "looped": (looped, "float32"),
+    "implicit": (implicit, "float64"),
+}
 
 
 def library(case):
@@ -106,3 +132,19 @@ def stress(lib):
     assert lib.ilqr(hessian="exact").solve().converged
     assert np.isfinite(lib.expansion(lib.x0, np.zeros(lib.nu)).fxx).all()
     lib.next_state(lib.x0, np.zeros(lib.nu))
+
+
+def decide():
+    """The one program that serves all decision processes."""
+    rng = np.random.default_rng(0)
+    transitions = rng.random((3, 13, 13)) ** 8
+    transitions[transitions < 0.01] = 0
+    transitions[:, :, 0] += 0.1
+    transitions /= transitions.sum(axis=2, keepdims=True)
+    for discount in (0.9, 1):
+        mdp = codegen.MDP(transitions, -rng.random((13, 3)), discount=discount, terminal=[0])
+        best = mdp.solve()
+        for method in ("value_iteration", "policy_iteration"):
+            assert np.allclose(mdp.solve(method=method).value, best.value, atol=1e-5)
+        assert np.allclose(mdp.evaluate(best.policy, method="iterative"), best.value, atol=1e-5)
+        mdp.backward_induction(3)
