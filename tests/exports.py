@@ -12,7 +12,8 @@ from codegen.embedded.parts import Request
 from codegen.library import read_model
 from tests.support import MODELS
 
-WARNINGS = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wdouble-promotion -Wvla -Werror".split()
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion"]
+WARNINGS += ["-Wvla", "-Werror"]
 STRICT = ["-std=c99", *WARNINGS]
 
 
