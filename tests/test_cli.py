@@ -133,6 +133,21 @@ def test_simulate_reports_the_loop_and_its_step_times(run):
     assert "99th percentile" in run("simulate pendulum.py --steps 3").out
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--solver gnms --option horizon=10",
+        "--solver lqr --option horizon=inf",
+        "--solver mppi",
+        "--solver dp --option grid=(-pi,pi,61),(-6,6,61)",
+        "--precision float32 --option horizon=10",
+    ],
+)
+def test_every_solver_balances_the_pendulum(run, flags):
+    loop = result(run(f"simulate pendulum.py --x0 0.3,0 --steps 60 --json --csv loop.csv {flags}"))
+    assert np.abs(loop["x"])[40:, 0].max() < 0.2 and read_csv("loop.csv")[4][0] == "0.15"
+
+
 def test_simulate_tells_of_broken_constraints(run):
     assert run("new obstacles --from obstacles").status == 0
     line = "simulate obstacles.py --steps 2 --solver lqr"

@@ -34,7 +34,8 @@ class Trajectory:
 
     def write_csv(self, path: Path) -> None:
         controls = [*self.u.tolist(), [""] * self.library.nu]
-        times = [float(f"{t:.12g}") for t in self.t]  # 0.15, and not 0.15000000000000002
+        digits = 12 if self.library.precision == "float64" else 7
+        times = [float(f"{t:.{digits}g}") for t in self.t]  # 0.15, and not 0.15000000000000002
         rows = zip(times, self.x.tolist(), controls, strict=True)
         header = ["t", *self.library.states, *self.library.controls]
         write_csv(path, header, ([t, *x, *u] for t, x, u in rows))
@@ -72,6 +73,7 @@ class Trajectory:
             axes.set_xlabel(time_label if row == rows - 1 else "")
         figure.align_ylabels()
         # After the layout, which would part the rows to make room under a short last column.
+        figure.set_layout_engine("constrained", rect=(0, 0, 0.99, 1))  # room for the last tick
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
         axes.tick_params(labelbottom=True)
