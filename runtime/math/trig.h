@@ -11,7 +11,7 @@
 #define HALF_PI_2 2.5633441515839558e-12
 #define HALF_PI_3 1.0562999066987428e-23
 #elif HAS_FMA
-#define NEAR_ANGLE 2e6f
+#define NEAR_ANGLE (LANES == 1 ? 2e6f : 3e4f)  // the far end costs vectors their third ulp
 #define HALF_PI_1 1.5707963f
 #define HALF_PI_2 7.5497894e-08f
 #define HALF_PI_3 5.390303e-15f
