@@ -2,6 +2,8 @@
 
 MAX_STATES = 500
 MAX_CONTROLS = 100
+MAX_PARAMETERS = 10_000  # entries, in all
+MAX_FREE_PARAMETERS = 100
 MAX_HORIZON = 1_000_000
 MAX_SUBSTEPS = 10_000
 MAX_IMPLICIT_STATES = 100  # with integrator="radau", whose Newton matrix is dense

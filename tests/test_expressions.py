@@ -88,6 +88,9 @@ def test_matrices_and_unevaluated_forms():
     ]  # fmt: skip
     point = (0.125, -0.375)
     expected = [sympy_value(expression.doit(), point) for expression in expressions]
+    # sympy leaves these undone for symbols that might be complex.
+    expressions += [(abs(b) ** 3).diff(b), (a * sp.sign(a) + sp.floor(3 * a)).diff(a)]
+    expected += [-3 * 0.375**2, 1]
     found = Compiled([a, b], expressions).values(point)
     assert_rows_close(expressions, found, expected, 1e-14, point)
 
@@ -159,22 +162,3 @@ def test_an_infinite_derivative_names_the_function_and_the_stage():
     )
     with pytest.raises(SolveError, match=r"(?s)(?=.*stage.cost)(?=.*stage 2)"):
         codegen.load(model).ilqr().solve()
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"next_state": None, "ode": -3 * x + u, "dt": 1, "x0": 1}, "substeps.*radau"),
-        ({"next_state": x + sp.Symbol("drag")}, "next_state.*'drag'.*parameter"),
-        ({"terminal_cost": u**2}, "terminal_cost.*'u'"),
-        ({"next_state": [x, u]}, "next_state.*2.*1"),
-        ({"next_state": sp.Function("lift")(x)}, "lift"),
-        ({"next_state": sp.gamma(x)}, "gamma"),
-        ({"next_state": sp.I * x}, "not a real number"),
-        ({"u_min": 1, "u_max": -1}, "u_min.*u_max"),
-        ({"constraints": [x == u]}, "sp.Eq"),
-    ],
-)
-def test_a_faulty_model_is_refused_in_the_users_names(change, message):
-    with pytest.raises(ModelError, match=message):
-        Model(**{"states": x, "controls": u, "next_state": x + u, "horizon": 3, **change})

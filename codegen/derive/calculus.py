@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import casadi as ca
+import numpy as np
 
 from codegen.derive import saturation
 from codegen.model import graph, tables
@@ -13,17 +14,35 @@ from codegen.model.problem import Constraint, Problem
 
 # Added under a root at zero: far below rounding, yet its -3/2 power fits the precision.
 _TINY = {"float64": 1e-100, "float32": 1e-24}
+_LINEAR = {"const", "input", "add", "sub", "neg", "twice", "mul", "div"}
+_LARGE_GRAPH = 2000
 _CODES = {name: code for code, name in graph.OPERATION_NAMES.items()}
 
 
 def jacobian(f: ca.SX, z: ca.SX) -> ca.SX:
+    if (constant := _constant_jacobian(f, z)) is not None:
+        return constant
     # Going backwards, a branch not taken contributes 0 * NaN if it is undefined there.
     options = {"allow_reverse": "if_else_zero" not in graph.operations(f)}
     return ca.sparsify(ca.jacobian(f, z, options))
 
 
+def _constant_jacobian(f: ca.SX, z: ca.SX) -> ca.SX | None:
+    """That of a large linear f, whose sweeps take far less time on numbers than on symbols."""
+    if ca.n_nodes(f) < _LARGE_GRAPH or not graph.operations(f) <= _LINEAR:
+        return None
+    direction = ca.SX.sym("direction", z.numel())
+    change = ca.jtimes(f, z, direction)
+    if graph.depends(change, graph.column(ca.symvar(f))):
+        return None
+    columns = ca.Function("change", [direction], [change])(ca.DM(np.eye(z.numel())))
+    return ca.SX(ca.sparsify(columns))
+
+
 def smallest_jacobian(f: ca.SX, z: ca.SX) -> ca.SX:
     """By the mode that takes fewer operations, which the count of sweeps does not tell."""
+    if (constant := _constant_jacobian(f, z)) is not None:
+        return constant
     f = ca.cse(f)
     if "if_else_zero" in graph.operations(f):
         return jacobian(f, z)
@@ -36,7 +55,10 @@ def gradient(f: ca.SX, z: ca.SX) -> ca.SX:
 
 
 def lower_hessian(f: ca.SX, z: ca.SX) -> ca.SX:
-    return ca.tril(ca.sparsify(ca.jacobian(gradient(f, z), z, {"allow_reverse": False})))
+    slope = gradient(f, z)
+    if (hessian := _constant_jacobian(slope, z)) is None:
+        hessian = ca.sparsify(ca.jacobian(slope, z, {"allow_reverse": False}))
+    return ca.tril(hessian)
 
 
 def differentiable(problem: Problem, precision: str) -> Problem:
@@ -110,7 +132,7 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
             return ca.sqrt(lifted(node.args[0]))
         if node.op == "hypot":
             return ca.sqrt(args[0] ** 2 + args[1] ** 2 + tiny)
-        if node.op in ("pow", "constpow") and not _is_whole(nodes[node.args[1]]):
+        if node.op in ("pow", "constpow") and not graph.is_whole(nodes[node.args[1]]):
             return lifted(node.args[0]) ** args[1]
         if node.op in ("mul", "sq"):
             return product(index, node.args[0], node.args[-1])
@@ -121,7 +143,3 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
     for index, node in enumerate(nodes):
         values.append(replay(index, node))
     return graph.column([values[index] for index in trace.outputs[0]])
-
-
-def _is_whole(node: Node) -> bool:
-    return node.op == "const" and float(node.value).is_integer()

@@ -24,8 +24,8 @@ class Routine:
         if self.operations > MAX_ROUTINE_OPERATIONS:
             raise ModelError(
                 f"{name} would take {self.operations:,} operations; the limit is "
-                f"{MAX_ROUTINE_OPERATIONS:,}. Give an ode in place of an integrator written out "
-                "by hand, or use a solver that takes fewer derivatives."
+                f"{MAX_ROUTINE_OPERATIONS:,}. Simplify the model, or take fewer derivatives: "
+                'hessian="exact" takes the most, and MPPI none.'
             )
 
 

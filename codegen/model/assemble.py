@@ -18,6 +18,7 @@ from codegen import arrays, limits
 from codegen.description import Description
 from codegen.errors import ModelError, unknown_name
 from codegen.model import graph
+from codegen.model.audit import check_size, singular_operations
 from codegen.model.constraints import Constraints
 from codegen.model.from_casadi import CasadiFrontEnd
 from codegen.model.front_end import FrontEnd, entries
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 def assemble(model: Model) -> Problem:
     horizon = _count(model.horizon, "horizon", limits.MAX_HORIZON)
     scope = _Scope(model, horizon)
-    integrator, substeps = _integration(model, scope.x.numel())
+    integrator, substeps = _integration(model, scope.x.numel() + scope.free.numel())
     if model.mass_matrix is None:
         mass, dynamics = None, scope.dynamics(model)
     else:
@@ -48,7 +49,7 @@ def assemble(model: Model) -> Problem:
     u_min, u_max = scope.bounds(model.u_min, model.u_max, scope.u, "u")
     x_min, x_max = scope.bounds(model.x_min, model.x_max, scope.x, "x")
 
-    constraints = Constraints(scope.front_end, scope.x, scope.u, scope.free)
+    constraints = Constraints(scope.front_end, scope.x, scope.u, scope.free, scope.at_defaults)
     constraints.add(_given(model.constraints, ()), "constraints")
     constraints.add(_given(model.terminal_constraints, ()), "terminal_constraints")
     constraints.add_state_bounds(x_min, x_max)
@@ -62,10 +63,14 @@ def assemble(model: Model) -> Problem:
         "constraints": graph.column([row.excess for row in rows]),
     }
     prices = [row.price for row in rows if row.price is not None]
-    everything = graph.column([*functions.values(), u_min, u_max, *prices])
-    _check_size(everything)
+    parts = functions | {"bounds and weights": graph.column([u_min, u_max, *prices])}
+    check_size({f"the {name}": value for name, value in parts.items()})
 
-    singular = {name: _singular(name, value) for name, value in functions.items()}
+    # How a mass matrix is factored is none of the user's doing.
+    written = parts | ({"dynamics": ca.veccat(mass.matrix, mass.forcing)} if mass else {})
+    singular = {name: singular_operations(name, value) for name, value in written.items()}
+    if mass and not mass.matrix.is_constant():
+        singular["dynamics"].append("whether mass_matrix is singular")
     if integrator and TABLEAUS[integrator].is_implicit:
         singular["dynamics"].append("whether the implicit step needs more substeps")
 
@@ -80,11 +85,11 @@ def assemble(model: Model) -> Problem:
             horizon=horizon,
             x0=_start(model.x0, scope.x.numel()),
             u_guess=_guess(model.u_guess, horizon, scope.u.numel()),
-            uses_time=graph.depends(everything, scope.time),
+            uses_time=graph.depends(graph.column([*parts.values()]), scope.time),
             has_dt=model.dt is not None,
             has_running_cost=not running_cost.is_zero(),
             options=_options(_given(model.options, {})),
-            singular=singular,
+            singular={name: singular[name] for name in functions},
         ),
         x=scope.x,
         u=scope.u,
@@ -125,8 +130,8 @@ class _Scope:
 
     def __init__(self, model: Model, horizon: int) -> None:
         self.front_end = _front_end(model.states)
-        self.x = self._variables(model.states, "states", limits.MAX_STATES)
-        self.u = self._variables(model.controls, "controls", limits.MAX_CONTROLS)
+        self.x = self.front_end.declare(model.states, "states", limits.MAX_STATES)
+        self.u = self.front_end.declare(model.controls, "controls", limits.MAX_CONTROLS)
         declared = _given(model.parameters, ())
         infos, self.parameters = declare_parameters(self.front_end, declared, horizon)
         self.parameter_infos, self.defaults = infos, default_values(infos)
@@ -135,9 +140,7 @@ class _Scope:
         self._shared = graph.column([symbols for info, symbols in pairs if not info.per_stage])
         self._per_stage = graph.column([symbols for info, symbols in pairs if info.per_stage])
         time = _given(model.time, self.front_end.implied_time())
-        self.time = ca.SX.sym("t") if time is None else self.front_end.declare(time, "time")
-        if self.time.numel() != 1:
-            raise ModelError("time must be one symbol.")
+        self.time = ca.SX.sym("t") if time is None else self.front_end.declare(time, "time", 1)
 
     def scalar(self, given: Any, what: str) -> ca.SX:
         value = self.front_end.translate(_given(given, 0), what)
@@ -166,7 +169,7 @@ class _Scope:
                 f"{nx} states ({', '.join(_labels(self.x))}). Give a row and a column per state: "
                 "from sympy.physics.mechanics, mass_matrix_full and forcing_full."
             )
-        _check_size(ca.veccat(matrix, forcing))
+        check_size({"mass_matrix": matrix, "ode": forcing})
         return analyse(matrix, forcing, nx, self._samples(matrix.nz[:], _start(model.x0, nx)))
 
     def _samples(self, expression: ca.SX, x0: list[float]) -> arrays.Array:
@@ -186,14 +189,25 @@ class _Scope:
         dt = self.scalar(_given(given, 1), "dt")
         varying = ca.vertcat(self.x, self.u, self.time, self._per_stage)
         _forbid(dt, varying, "dt", "It may only depend on parameters that all stages share.")
-        if not 0 < (value := self._at_defaults(dt)[0]) < math.inf:
+        if not 0 < (value := self.at_defaults(dt)[0]) < math.inf:
             raise ModelError(f"dt must be positive and finite, not {value:g}.")
+        self._refuse_backward_time(dt)
         return dt
+
+    def _refuse_backward_time(self, dt: ca.SX) -> None:
+        """A solver that is asked for the least time would take a negative one, if it could."""
+        for info, symbols in zip(self.parameter_infos, self.parameters, strict=True):
+            for side in info.bounds or ():
+                if (value := self.at_defaults(ca.substitute(dt, symbols, ca.SX(side)))[0]) < 0:
+                    raise ModelError(
+                        f"the free parameter '{info.name}' can make dt {value:g}. Give it "
+                        "bounds=(low, high) that keep dt positive."
+                    )
 
     def bounds(self, low: Any, high: Any, bounded: ca.SX, letter: str) -> tuple[ca.SX, ca.SX]:
         low = self._bound(low, -math.inf, bounded, f"{letter}_min")
         high = self._bound(high, math.inf, bounded, f"{letter}_max")
-        values = zip(_labels(bounded), self._at_defaults(low), self._at_defaults(high), strict=True)
+        values = zip(_labels(bounded), self.at_defaults(low), self.at_defaults(high), strict=True)
         for name, least, most in values:
             if not (least <= most and least < math.inf and most > -math.inf):
                 raise ModelError(
@@ -213,16 +227,10 @@ class _Scope:
         _forbid(bound, unknowns, what, "Write such a limit in `constraints`.")
         return bound + ca.SX.zeros(bounded.numel())
 
-    def _at_defaults(self, expression: ca.SX) -> arrays.Array:
+    def at_defaults(self, expression: ca.SX) -> arrays.Array:
         known = ca.vertcat(self._shared, self._per_stage, self.time)
         value = ca.Function("f", [known], [expression])(self.defaults[:-1])
         return np.ravel(value.full())
-
-    def _variables(self, given: Any, what: str, limit: int) -> ca.SX:
-        symbols = self.front_end.declare(given, what)
-        if not 1 <= symbols.numel() <= limit:
-            raise ModelError(f"there are {symbols.numel()} {what}; the limits are 1 to {limit}.")
-        return symbols
 
 
 def _given(value: Any, default: Any) -> Any:
@@ -259,8 +267,8 @@ def _integration(model: Model, nx: int) -> tuple[str | None, int]:
         raise ModelError(unknown_name("integrator", integrator, TABLEAUS))
     if TABLEAUS[integrator].is_implicit and nx > limits.MAX_IMPLICIT_STATES:
         raise ModelError(
-            f"there are {nx} states; the limit for {integrator} is {limits.MAX_IMPLICIT_STATES}. "
-            "Use rk4 with more substeps."
+            f"there are {nx} states and free parameters; the limit for {integrator} is "
+            f"{limits.MAX_IMPLICIT_STATES}. Use rk4 with more substeps."
         )
     return integrator, _count(_given(model.substeps, 1), "substeps", limits.MAX_SUBSTEPS)
 
@@ -269,30 +277,6 @@ def _forbid(expression: ca.SX, symbols: ca.SX, what: str, reason: str) -> None:
     if graph.depends(expression, symbols):
         used = next(s for s in ca.vertsplit(symbols) if graph.depends(expression, s))
         raise ModelError(f"{what} uses '{used}'. {reason}")
-
-
-def _check_size(everything: ca.SX) -> None:
-    if (size := ca.n_nodes(everything)) > limits.MAX_MODEL_OPERATIONS:
-        raise ModelError(
-            f"the model has {size:,} operations; the limit is {limits.MAX_MODEL_OPERATIONS:,}. "
-            "Give an ode in place of an integrator written out by hand."
-        )
-
-
-def _singular(what: str, expression: ca.SX) -> list[str]:
-    used = graph.operations(expression)
-    if "call" in used:
-        raise ModelError(
-            f"a CasADi function in the {what} does not expand to SX. For an interpolant, use "
-            "codegen.lookup; write anything else with elementary operations."
-        )
-    if unsupported := used - graph.SUPPORTED:
-        raise ModelError(
-            f"'{min(unsupported)}' in the {what} has no C equivalent here. Write it with "
-            "elementary functions."
-        )
-    spelling = {"div": "a division", "inv": "a division", "constpow": "pow"}
-    return sorted({spelling.get(op, op) for op in used & graph.SINGULAR})
 
 
 def _labels(symbols: ca.SX) -> list[str]:
@@ -318,6 +302,14 @@ def _guess(given: Any, horizon: int, nu: int) -> list[list[float]]:
 def _options(given: Any) -> dict[str, dict[str, Any]]:
     if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
         raise ModelError('options must map solvers to their options, as {"ilqr": {"horizon": 9}}.')
-    plain = {solver: dict(options) for solver, options in given.items()}
-    as_json = json.dumps(plain, default=lambda value: arrays.numbers(value, "an option").tolist())
+    plain = {str(solver): {str(k): v for k, v in each.items()} for solver, each in given.items()}
+    as_json = json.dumps(plain, default=_plain_numbers)
     return dict(json.loads(as_json))
+
+
+def _plain_numbers(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return (
+        int(value) if isinstance(value, Integral) else arrays.numbers(value, "an option").tolist()
+    )

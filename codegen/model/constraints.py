@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import casadi as ca
 
+from codegen.arrays import Array
 from codegen.errors import ModelError
 from codegen.model.declarations import Soft
 from codegen.model.front_end import FrontEnd, Relation, entries
 from codegen.model.graph import column, depends
 from codegen.model.problem import Constraint
 
-# Stands for a state bound that a parameter makes infinite, so that 0 * excess stays 0.
+# Stands for a limit that is infinite, perhaps through a parameter, so that 0 * excess stays 0.
 _FAR = 1e30
 
 
@@ -25,18 +27,24 @@ class Group:
     rows: list[Constraint] = field(default_factory=list)
     cost: ca.SX = field(default_factory=lambda: ca.SX(0))
 
-    def add_soft(self, relation: Relation, weight: ca.SX, linear: ca.SX) -> None:
-        excess = relation.excess
-        broken = excess if relation.is_equality else ca.if_else(excess > 0, excess, 0)
+    def add_soft(self, row: Constraint, weight: ca.SX, linear: ca.SX) -> None:
+        broken = row.excess if row.is_equality else ca.if_else(row.excess > 0, row.excess, 0)
         self.cost = self.cost + weight * broken**2
         # The optimum tends to sit on the linear term's kink, which takes a multiplier to find.
         if not linear.is_zero():
-            self.rows.append(Constraint(*relation, price=linear))
+            self.rows.append(replace(row, price=linear))
 
 
 class Constraints:
-    def __init__(self, front_end: FrontEnd, x: ca.SX, u: ca.SX, free: ca.SX) -> None:
-        self._front_end, self._x, self._u = front_end, x, u
+    def __init__(
+        self,
+        front_end: FrontEnd,
+        x: ca.SX,
+        u: ca.SX,
+        free: ca.SX,
+        at_defaults: Callable[[ca.SX], Array],
+    ) -> None:
+        self._front_end, self._x, self._u, self._at_defaults = front_end, x, u, at_defaults
         self._unknowns = ca.vertcat(x, u, free)
         self.control, self.state, self.terminal = Group(), Group(), Group()
 
@@ -45,26 +53,34 @@ class Constraints:
             what = f"{keyword}[{index}]"
             written = entry.relation if isinstance(entry, Soft) else entry
             relations = [r for e in entries(written) for r in self._front_end.relations(e, what)]
-            for row, relation in enumerate(relations):
-                group = self._group(relation, keyword == "terminal_constraints")
+            for number, row in enumerate(map(self._row, relations)):
+                group = self._group(row, keyword == "terminal_constraints")
                 if isinstance(entry, Soft):
                     weight, linear = (
-                        self._price(price, row, len(relations), what)
+                        self._price(price, number, len(relations), what)
                         for price in (entry.weight, entry.linear)
                     )
-                    group.add_soft(relation, weight, linear)
+                    group.add_soft(row, weight, linear)
                 else:
-                    group.rows.append(Constraint(*relation))
+                    group.rows.append(row)
 
     def add_state_bounds(self, low: ca.SX, high: ca.SX) -> None:
         for i, state in enumerate(ca.vertsplit(self._x)):
             for sign, bound, symbol in ((-1, low[i], ">="), (1, high[i], "<=")):
-                if bound.is_constant() and math.isinf(float(bound)):
-                    continue
-                excess = sign * state - ca.fmin(sign * bound, _FAR)
-                self.state.rows.append(Constraint(excess, False, f"{state} {symbol} {bound!s:.60}"))
+                if not (bound.is_constant() and math.isinf(float(bound))):
+                    text = f"{state} {symbol} {bound!s:.60}"
+                    relation = Relation(sign * state, sign * bound, False, text)
+                    self.state.rows.append(self._row(relation))
 
-    def _group(self, relation: Relation, is_terminal: bool) -> Group:
+    def _row(self, relation: Relation) -> Constraint:
+        left, right, is_equality, text = relation
+        if not is_equality and not depends(left, self._unknowns):
+            left = ca.if_else(left < -_FAR, -_FAR, left)
+        if not is_equality and not depends(right, self._unknowns):
+            right = ca.if_else(right > _FAR, _FAR, right)
+        return Constraint(left - right, is_equality, text)
+
+    def _group(self, relation: Constraint, is_terminal: bool) -> Group:
         if not depends(relation.excess, self._unknowns):
             raise ModelError(
                 f"the constraint '{relation.text}' has no state or control, so no plan can "
@@ -83,8 +99,7 @@ class Constraints:
         if prices.numel() not in (1, rows):
             raise ModelError(f"{what} has {rows} relations but {prices.numel()} weights.")
         price = column([prices[row % prices.numel()]])
-        is_number = price.is_constant()
-        if depends(price, self._unknowns) or (is_number and not 0 <= float(price) < math.inf):
+        if depends(price, self._unknowns) or not 0 <= self._at_defaults(price)[0] < math.inf:
             raise ModelError(
                 f"the weights of {what} must be finite and not negative, as numbers or "
                 f"expressions of parameters, but one is {price}."

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Real
 from typing import Any
 
 import casadi as ca
 
 from codegen.errors import ModelError
-from codegen.model import front_end
+from codegen.model import front_end, graph
 from codegen.model.front_end import Relation, entries
-from codegen.model.graph import column
+
+_INEQUALITIES = (ca.OP_LE, ca.OP_LT)
 
 
 class CasadiFrontEnd:
@@ -19,11 +21,12 @@ class CasadiFrontEnd:
         self._theirs: list[Any] = []
         self._ours: list[ca.SX] = []
 
-    def declare(self, symbols: Any, what: str) -> ca.SX:
+    def declare(self, symbols: Any, what: str, limit: int) -> ca.SX:
         for item in entries(symbols):
             if not isinstance(item, self._kind):
                 raise front_end.not_a_symbol(what, item)
         given = ca.veccat(self._kind(0, 1), *entries(symbols))
+        front_end.check_count(given.numel(), what, limit)
         if not given.is_valid_input():
             raise front_end.not_a_symbol(what, given)
         declared = []
@@ -35,25 +38,32 @@ class CasadiFrontEnd:
             self._theirs.append(symbol)
             self._ours.append(ca.SX.sym(symbol.name(), symbol.sparsity()))
             declared.append(ca.vec(self._ours[-1]))
-        return column(declared)
+        return graph.column(declared)
 
     def translate(self, expressions: Any, what: str) -> ca.SX:
-        for item in entries(expressions):
-            if not isinstance(item, self._kind | ca.DM | Real):
+        items = [float(item) if isinstance(item, Real) else item for item in entries(expressions)]
+        for item in items:
+            if not isinstance(item, self._kind | ca.DM | float):
                 raise front_end.foreign(what, item, f"CasADi {self._kind.__name__}")
-        given = ca.densify(ca.veccat(self._kind(0, 1), *map(self._kind, entries(expressions))))
+        given = ca.densify(ca.veccat(self._kind(0, 1), *map(self._kind, items)))
         known = {hash(symbol) for symbol in self._theirs}
         for symbol in ca.symvar(given):
             if hash(symbol) not in known:
                 has_namesake = any(symbol.name() == other.name() for other in self._theirs)
                 raise front_end.undeclared(what, symbol.name(), has_namesake)
         try:
-            return ca.Function("f", self._theirs, [given]).expand().call(self._ours)[0]
+            found = ca.Function("f", self._theirs, [given]).expand().call(self._ours)[0]
         except RuntimeError as error:
             raise ModelError(
                 f"{what} holds an MX operation that does not expand to SX, such as an integrator, "
                 "a solver or an interpolant. Write it with elementary operations or codegen.lookup."
             ) from error
+        if any(map(math.isnan, graph.constants(found))):
+            raise ModelError(
+                f"{what} holds NaN. A function of `math`, or float(), gives that for a CasADi "
+                "symbol: write ca.sin in place of math.sin, and so on."
+            )
+        return found
 
     def matrix(self, expressions: Any, what: str) -> ca.SX:
         if isinstance(expressions, ca.SX | ca.MX | ca.DM):
@@ -73,8 +83,13 @@ def _split(relation: ca.SX, what: str) -> list[Relation]:
         return _split(relation.dep(0), what) + _split(relation.dep(1), what)
     if relation.is_one():  # CasADi proved it, as it does x * x >= 0
         return []
-    if relation.op() not in (ca.OP_LE, ca.OP_LT, ca.OP_EQ):
+    if relation.op() not in (*_INEQUALITIES, ca.OP_EQ):
         raise front_end.not_a_relation(what, relation)
     left, right, is_equality = relation.dep(0), relation.dep(1), relation.is_op(ca.OP_EQ)
+    # (a <= b) <= c is CasADi's way to write both limits, as Opti.bounded does.
+    if not is_equality and left.op() in _INEQUALITIES:
+        return _split(left, what) + _split(left.dep(1) <= right, what)
+    if not is_equality and right.op() in _INEQUALITIES:
+        return _split(left <= right.dep(0), what) + _split(right, what)
     text = f"{left!s:.60} {'==' if is_equality else '<='} {right!s:.60}"
-    return [Relation(left - right, is_equality, text)]
+    return [Relation(left, right, is_equality, text)]

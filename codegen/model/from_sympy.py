@@ -11,11 +11,13 @@ from typing import Any
 import casadi as ca
 import sympy as sp
 from sympy.core.function import AppliedUndef
+from sympy.logic.boolalg import Boolean
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from codegen.errors import ModelError
 from codegen.limits import MAX_MODEL_OPERATIONS
 from codegen.model import front_end
+from codegen.model.audit import too_large
 from codegen.model.front_end import Relation, entries
 from codegen.model.graph import column
 from codegen.model.sympy_functions import FUNCTIONS
@@ -35,9 +37,10 @@ class SympyFrontEnd:
         # By identity: comparing two equal expressions walks them as trees, in exponential time.
         self._done: dict[int, tuple[sp.Basic, Any]] = {}
 
-    def declare(self, symbols: Any, what: str) -> ca.SX:
-        declared = []
-        for symbol in _scalars(symbols):
+    def declare(self, symbols: Any, what: str, limit: int) -> ca.SX:
+        declared, given = [], _scalars(symbols)
+        front_end.check_count(len(given), what, limit)
+        for symbol in given:
             if not isinstance(symbol, _SYMBOLS):
                 raise front_end.not_a_symbol(what, symbol)
             if symbol in self._symbols:
@@ -47,7 +50,14 @@ class SympyFrontEnd:
         return column(declared)
 
     def translate(self, expressions: Any, what: str) -> ca.SX:
-        return column([self._scalar(item, what) for item in _scalars(expressions)])
+        items = _scalars(expressions)
+        for item in items:
+            if isinstance(item, bool | Boolean) and not isinstance(item, sp.Expr):
+                raise ModelError(
+                    f"{what} holds the condition {item!s:.80} in place of a value. Give the value "
+                    "alone; a condition belongs in `constraints` or in a Piecewise."
+                )
+        return column([self._scalar(item, what) for item in items])
 
     def matrix(self, expressions: Any, what: str) -> ca.SX:
         if isinstance(expressions, sp.MatrixExpr):
@@ -68,7 +78,8 @@ class SympyFrontEnd:
         if relation is True or relation is sp.true or relation is sp.false:
             raise ModelError(
                 f"{what} holds a relation that sympy has already decided to be {relation}. If "
-                "that follows from an assumption such as positive=True, drop the assumption."
+                "that follows from an assumption such as positive=True, drop the assumption. The "
+                "sides of an equality must have one shape."
             )
         if relation is False:
             raise ModelError(
@@ -79,10 +90,14 @@ class SympyFrontEnd:
             raise front_end.not_a_relation(what, relation)
         is_equality = isinstance(relation, sp.Eq)
         left, right = relation.args if is_equality else (relation.lts, relation.gts)
-        excess = self.translate(left, what) - self.translate(right, what)
-        # Printing walks a tree too, so only short relations are quoted.
-        text = f"{relation!s:.120}" if ca.n_nodes(excess) < 40 else what
-        return [Relation(row, is_equality, text) for row in ca.vertsplit(excess)]
+        found = []
+        for sides in zip(_scalars(left), _scalars(right), strict=True):
+            low, high = (self.translate(side, what) for side in sides)
+            row = sp.Eq(*sides, evaluate=False) if left.is_Matrix else relation
+            # Printing walks a tree too, so only short relations are quoted.
+            text = f"{row!s:.120}" if ca.n_nodes(low - high) < 40 else what
+            found += [] if (low - high).is_zero() else [Relation(low, high, is_equality, text)]
+        return found
 
     def _scalar(self, root: Any, what: str) -> ca.SX:
         if isinstance(root, Real):
@@ -97,12 +112,12 @@ class SympyFrontEnd:
             elif missing := [arg for arg in _operands(node) if id(arg) not in self._done]:
                 pending += missing
             else:
-                self._done[id(node)] = node, self._convert(node, what)
+                value = self._convert(node, what)
+                if isinstance(value, ca.SX) and value.is_constant() and math.isnan(float(value)):
+                    raise ModelError(f"{what} holds {node!s:.80}, which is not a real number.")
+                self._done[id(node)] = node, value
                 if len(self._done) > MAX_MODEL_OPERATIONS:
-                    raise ModelError(
-                        f"{what} takes the model past the limit of {MAX_MODEL_OPERATIONS:,} "
-                        "operations. Avoid sp.expand and symbolic inverses."
-                    )
+                    raise too_large(what)
         return self._value(root)
 
     def _value(self, node: sp.Basic) -> Any:
@@ -111,14 +126,16 @@ class SympyFrontEnd:
     def _convert(self, node: sp.Basic, what: str) -> Any:
         if isinstance(node, _SYMBOLS) and node in self._symbols:
             return self._symbols[node]
-        if isinstance(node, _UNEVALUATED) and (evaluated := _evaluate(node)) != node:
+        if isinstance(node, _UNEVALUATED) and not (evaluated := _evaluate(node, what)).has(node):
             return self._scalar(evaluated, what)
+        if isinstance(node, sp.Derivative) and not isinstance(node.expr, AppliedUndef):
+            return self._derivative(node, what)
+        if isinstance(node, sp.Subs):
+            return self._substitution(node, what)
         if isinstance(node, _SYMBOLS):
             raise self._undeclared(node, what)
         if node.is_Atom and node.is_number:
-            if not node.is_extended_real:
-                raise ModelError(f"{what} holds {node}, which is not a real number.")
-            return ca.SX(float(node))
+            return ca.SX(float(node) if node.is_extended_real else math.nan)
         if node.is_Add:
             return reduce(operator.add, map(self._value, node.args))
         if node.is_Mul:
@@ -134,6 +151,28 @@ class SympyFrontEnd:
                 "functions, Abs, Min, Max or Piecewise."
             )
         return FUNCTIONS[name](*map(self._value, node.args))
+
+    def _derivative(self, node: sp.Derivative, what: str) -> ca.SX:
+        """What sympy leaves undone, as it does with Abs of a symbol that might be complex."""
+        value = self._scalar(node.expr, what)
+        implicit = {arg for function in node.expr.atoms(AppliedUndef) for arg in function.args}
+        for variable in node.variables:
+            if variable in implicit or variable not in self._symbols:
+                raise ModelError(
+                    f"{what} holds {node!s:.80}, which sympy cannot work out. Create the symbols "
+                    "with real=True, or write the derivative out."
+                )
+            value = ca.densify(
+                ca.jacobian(value, self._symbols[variable], {"allow_reverse": False})
+            )
+        return value
+
+    def _substitution(self, node: sp.Subs, what: str) -> ca.SX:
+        """The form in which sympy leaves the chain rule through such a derivative."""
+        dummies = {variable: sp.Dummy() for variable in node.variables}
+        symbols = self.declare(list(dummies.values()), what, len(dummies))
+        value = self._scalar(node.expr.xreplace(dummies), what)
+        return ca.substitute(value, symbols, self.translate(node.point, what))
 
     def _product(self, node: sp.Mul) -> ca.SX:
         """sympy holds x / 3 as (1/3) * x and x / y as x * y**-1; both round better as written."""
@@ -182,7 +221,11 @@ def _operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
     return node.args if is_known and not isinstance(node, _SYMBOLS) else ()
 
 
-def _evaluate(node: sp.Basic) -> sp.Basic:
+def _evaluate(node: sp.Basic, what: str) -> sp.Basic:
+    if isinstance(node, sp.Sum | sp.Product):
+        terms = sp.Mul(*(last - first for _, first, last in node.limits))
+        if terms.is_Integer and terms > MAX_MODEL_OPERATIONS:
+            raise too_large(what)
     if isinstance(node, sp.Trace | sp.Determinant):
         node = node.func(node.arg.as_explicit())
     return node.doit()

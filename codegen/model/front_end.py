@@ -11,15 +11,16 @@ from codegen.errors import ModelError
 
 
 class Relation(NamedTuple):
-    """`excess <= 0`, or `excess == 0`."""
+    """`left <= right`, or `left == right`."""
 
-    excess: ca.SX
+    left: ca.SX
+    right: ca.SX
     is_equality: bool
     text: str
 
 
 class FrontEnd(Protocol):
-    def declare(self, symbols: Any, what: str) -> ca.SX:
+    def declare(self, symbols: Any, what: str, limit: int) -> ca.SX:
         """A column of new SX symbols, named as the user's, that stand for them from now on."""
 
     def translate(self, expressions: Any, what: str) -> ca.SX:
@@ -54,6 +55,12 @@ def stack_rows(front_end: FrontEnd, rows: Any, what: str) -> ca.SX:
     return ca.vertcat(*translated)
 
 
+def check_count(count: int, what: str, limit: int) -> None:
+    if not 1 <= count <= limit:
+        allowed = "one symbol" if limit == 1 else f"1 to {limit:,} symbols"
+        raise ModelError(f"{what} must be {allowed}, but there are {count:,}.")
+
+
 def undeclared(what: str, name: str, has_namesake: bool) -> ModelError:
     fix = (
         f"The model declares a different symbol that is also called '{name}': create it once, "
@@ -65,7 +72,10 @@ def undeclared(what: str, name: str, has_namesake: bool) -> ModelError:
 
 
 def not_a_symbol(what: str, item: Any) -> ModelError:
-    return ModelError(f"{what} must be symbols, but holds {item!s:.80} ({type(item).__name__}).")
+    return ModelError(
+        f"{what} must be a list of symbols, all from sympy or all of one CasADi type, but holds "
+        f"{item!s:.80} ({type(item).__name__})."
+    )
 
 
 def declared_twice(what: str, name: str) -> ModelError:
@@ -75,9 +85,15 @@ def declared_twice(what: str, name: str) -> ModelError:
 
 
 def foreign(what: str, item: Any, library: str) -> ModelError:
+    is_from_other_library = isinstance(item, ca.SX | ca.MX) or hasattr(item, "is_commutative")
+    fix = (
+        "Write the whole model in the library that its states come from."
+        if is_from_other_library
+        else "Give an expression of the model's symbols, or a list of them."
+    )
     return ModelError(
-        f"{what} holds {item!s:.80} ({type(item).__name__}), which is neither a number nor a "
-        f"{library} expression. Write the whole model in the library that its states come from."
+        f"{what} holds {item!s:.80} ({type(item).__name__}), which is neither a real number nor a "
+        f"{library} expression. {fix}"
     )
 
 

@@ -84,13 +84,28 @@ def trace(f: ca.Function) -> Trace:
     return Trace(nodes, outputs)
 
 
+def steps(expression: ca.SX) -> list[str]:
+    """The name of each step that evaluates `expression`."""
+    return _steps(ca.Function("f", ca.symvar(expression), [expression]))
+
+
 def operations(expression: ca.SX) -> set[str]:
     """The names of the operations in `expression`."""
     f = ca.Function("f", ca.symvar(expression), [expression])
-    names = {
-        OPERATION_NAMES[code] for code in set(map(f.instruction_id, range(f.n_instructions())))
-    }
-    return (names - {"output", "call"}) | set(map(tables.operation, f.find_functions(0)))
+    return (set(_steps(f)) - {"output", "call"}) | set(map(tables.operation, f.find_functions(0)))
+
+
+def constants(expression: ca.SX) -> list[float]:
+    f = ca.Function("f", ca.symvar(expression), [expression])
+    return [f.instruction_constant(k) for k, op in enumerate(_steps(f)) if op == "const"]
+
+
+def _steps(f: ca.Function) -> list[str]:
+    return [OPERATION_NAMES[code] for code in map(f.instruction_id, range(f.n_instructions()))]
+
+
+def is_whole(node: Node) -> bool:
+    return node.op == "const" and float(node.value).is_integer()
 
 
 def column(entries: Sequence[Any]) -> ca.SX:

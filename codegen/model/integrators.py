@@ -11,6 +11,7 @@ import numpy as np
 
 from codegen.arrays import Array
 from codegen.errors import ModelError
+from codegen.limits import MAX_SUBSTEPS
 from codegen.model.problem import Problem
 
 
@@ -97,8 +98,12 @@ def refuse_if_stiff(problem: Problem, p: ca.DM) -> None:
         is_gross = radius(continuous) * dt > 1
     if is_gross:
         needed = max(2, int(np.ceil(radius(continuous) * dt)))
+        fix = (
+            f'Set substeps={needed} or more, or integrator="radau".'
+            if needed <= MAX_SUBSTEPS
+            else f'Set integrator="radau", since {MAX_SUBSTEPS:,} substeps would be too few.'
+        )
         raise ModelError(
             f"one RK4 step of dt={dt:g} differs grossly from two half steps at the start, so the "
-            f'model is too stiff for it. Set substeps={needed} or more, or integrator="radau". '
-            'To keep the single step all the same, set integrator="rk4".'
+            f'model is too stiff for it. {fix} To keep the single step, set integrator="rk4".'
         )

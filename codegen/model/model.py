@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
-import casadi as ca
-import numpy as np
-
-from codegen import arrays
-from codegen.errors import ModelError
+from codegen.errors import ModelError, unknown_name
 from codegen.interrupts import keeping_ctrl_c
 from codegen.model.assemble import assemble
+from codegen.model.linear import linear_keywords
 from codegen.model.problem import Problem
 
 
@@ -50,11 +47,17 @@ class Model:
     name: str | None = None
     problem: Problem = field(init=False)
 
+    def __new__(cls, **keywords: Any) -> Self:
+        known = [keyword.name for keyword in fields(cls) if keyword.init]
+        if unknown := keywords.keys() - known:
+            raise ModelError(f"Model: {unknown_name('keyword', min(unknown), known)}")
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         try:
             with keeping_ctrl_c():
                 object.__setattr__(self, "problem", assemble(self))
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise ModelError(f"{self.name or 'Model'}: {error}") from None
 
     def __repr__(self) -> str:
@@ -69,42 +72,13 @@ class Model:
 
         A number or a vector for Q, R or Qf is the diagonal.
         """
-        nx = len(np.atleast_2d(_matrix(A, "A")))
-        nu = max(1, _matrix(B, "B").size // max(1, nx))
-        x, u = ca.SX.sym("x", nx), ca.SX.sym("u", nu)
-        A, B = _shaped(A, nx, nx, "A"), _shaped(B, nx, nu, "B")
-        S = _shaped(S, nx, nu, "S") if _matrix(S, "S").any() else ca.DM(nx, nu)
-        Qf = _weight(Q, nx, "Q") if Qf is None else _weight(Qf, nx, "Qf")
-        Q, R = _weight(Q, nx, "Q"), _weight(R, nu, "R")
-        return cls(
-            states=x,
-            controls=u,
-            next_state=A @ x + B @ u,
-            stage_cost=ca.dot(x, Q @ x) / 2 + ca.dot(u, R @ u) / 2 + ca.dot(x, S @ u),
-            terminal_cost=ca.dot(x, Qf @ x) / 2,
-            **keywords,
-        )
-
-
-def _matrix(value: Any, name: str) -> arrays.Array:
-    try:
-        dense = value.toarray() if hasattr(value, "toarray") else value
-        return arrays.finite(arrays.numbers(dense, name), name)
-    except ValueError as error:
-        raise ModelError(f"Model.linear: {error}") from None
-
-
-def _shaped(value: Any, rows: int, columns: int, name: str) -> ca.DM:
-    matrix = _matrix(value, name)
-    is_flat_vector = matrix.ndim < 2 and matrix.size == rows * columns and 1 in (rows, columns)
-    if matrix.shape != (rows, columns) and not is_flat_vector:
-        raise ModelError(
-            f"Model.linear: {name} must have shape {(rows, columns)}, not {matrix.shape}."
-        )
-    return ca.sparsify(ca.DM(matrix.reshape(rows, columns)))
-
-
-def _weight(value: Any, size: int, name: str) -> ca.DM:
-    matrix = _matrix(value, name)
-    is_diagonal = matrix.shape in ((), (size,))
-    return _shaped(np.eye(size) * matrix if is_diagonal else matrix, size, size, name)
+        try:
+            with keeping_ctrl_c():
+                made = linear_keywords(A, B, Q, R, S, Qf)
+        except ValueError as error:
+            raise ModelError(f"Model.linear: {error}") from None
+        if taken := made.keys() & keywords.keys():
+            raise ModelError(
+                f"Model.linear makes {min(taken)} itself. To give your own, use Model."
+            )
+        return cls(**made, **keywords)

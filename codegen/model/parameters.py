@@ -11,8 +11,9 @@ import numpy as np
 from codegen import arrays
 from codegen.description import ParameterInfo
 from codegen.errors import ModelError
+from codegen.limits import MAX_FREE_PARAMETERS, MAX_PARAMETERS
 from codegen.model.declarations import Parameter
-from codegen.model.front_end import FrontEnd, entries
+from codegen.model.front_end import FrontEnd, check_count, entries
 
 
 def declare_parameters(
@@ -23,14 +24,16 @@ def declare_parameters(
     for parameter in entries(declared):
         if not isinstance(parameter, Parameter):
             raise ModelError(
-                f"parameters holds '{parameter}' with no value. "
-                f"Write Parameter({parameter}, default)."
+                f"parameters holds {parameter!s:.80}. Write each as Parameter(symbol, default)."
             )
-        symbols.append(front_end.declare(parameter.symbol, "parameters"))
+        symbols.append(front_end.declare(parameter.symbol, "a Parameter", MAX_PARAMETERS))
         info = _describe(parameter, symbols[-1], horizon)
         if any(info.name == other.name for other in infos):
             raise ModelError(f"two parameters are called '{info.name}'. Give one a name=.")
         infos.append(info)
+        check_count(sum(info.size for info in infos), "parameters", MAX_PARAMETERS)
+    if free := sum(info.size for info in infos if info.bounds):
+        check_count(free, "free parameters", MAX_FREE_PARAMETERS)
     return infos, symbols
 
 
@@ -43,8 +46,6 @@ def default_values(infos: list[ParameterInfo]) -> ca.DM:
 
 def _describe(parameter: Parameter, symbols: ca.SX, horizon: int) -> ParameterInfo:
     size = symbols.numel()
-    if size == 0:
-        raise ModelError("a Parameter needs at least one symbol.")
     name = str(parameter.name or _common_name([str(symbol) for symbol in ca.vertsplit(symbols)]))
     what = f"the default of '{name}'"
     if parameter.per_stage:
@@ -75,11 +76,17 @@ def _bounds(parameter: Parameter, name: str, default: arrays.Array) -> list[list
         return None
     if parameter.per_stage:
         raise ModelError(f"'{name}' is both free and per stage: that is a control.")
-    given = (-np.inf, np.inf) if parameter.bounds is None else parameter.bounds
+    given = (None, None) if parameter.bounds is None else parameter.bounds
     what = f"the bounds of '{name}'"
     if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:
         raise ModelError(f"{what} must be a pair (low, high).")
-    low, high = (arrays.vector(side, len(default), what, broadcast=True) for side in given)
-    if not ((low <= default) & (default <= high)).all():
-        raise ModelError(f"the default of '{name}' lies outside its bounds.")
+    low, high = (
+        arrays.vector(absent if side is None else side, len(default), what, broadcast=True)
+        for side, absent in zip(given, (-np.inf, np.inf), strict=True)
+    )
+    if not ((low <= default) & (default <= high) & np.isfinite(default)).all():
+        raise ModelError(
+            f"the default of '{name}' is where the solver starts, so it must be finite and lie "
+            f"between the bounds {low} and {high}, but is {default}."
+        )
     return [low.tolist(), high.tolist()]
