@@ -1,4 +1,7 @@
-"""Bring a unit mass from rest at 1 to rest at 0 as soon as a unit force can, which takes 2."""
+"""Bring a unit mass from rest at 1 to rest at 0 as soon as a unit force can, which takes 2.
+
+dt divides the duration by the horizon, so change the horizon here and not in a solver's options.
+"""
 
 import sympy as sp
 

@@ -54,14 +54,14 @@ def _step(substep, nx, nu, substeps):
     return ca.Function("step", [z, t, dt], [x, cost])
 
 
-def assert_same_expansion(lib, step, x, u, t, dt, tolerance):
+def assert_same_expansion(lib, step, x, u, t, dt, tolerance, parameters=None):
     """The library's values and first and second derivatives are those of `step`."""
     z, nx = ca.MX.sym("z", lib.nx + lib.nu), lib.nx
     y = ca.vertcat(*step(z, t, dt))
     hessians = [ca.hessian(entry, z)[0] for entry in ca.vertsplit(y)]
     reference = ca.Function("reference", [z], [y, ca.jacobian(y, z), *hessians])
     y, J, *H = (part.full() for part in reference(np.append(x, u)))
-    H, found = np.array(H), lib.expansion(x, u, t=t)
+    H, found = np.array(H), lib.expansion(x, u, parameters, t)
     expected = {
         "f": y[:nx, 0], "A": J[:nx, :nx], "B": J[:nx, nx:],
         "l": y[nx, 0], "lx": J[nx, :nx], "lu": J[nx, nx:],
@@ -74,6 +74,6 @@ def assert_same_expansion(lib, step, x, u, t, dt, tolerance):
 
 
 def ipopt(opti, **options):
-    quiet = {"print_level": 0, "sb": "yes", "tol": 1e-10, "bound_relax_factor": 0}
+    quiet = {"print_level": 0, "sb": "yes", "tol": 1e-10, "bound_relax_factor": 0, "max_iter": 200}
     opti.solver("ipopt", {"print_time": False}, quiet | options)
     return opti.solve()
