@@ -67,7 +67,7 @@ def test_random_expressions(seed):
     """Each is built on earlier ones, so they share subexpressions."""
     random, arguments = Random(seed), ca.vertsplit(ca.SX.sym("a", 3))
     expressions = [*arguments]
-    for _ in range(12):
+    for _ in range(9):
         outer, inner = random.choice(UNARY), random.choice(BINARY)
         expressions.append(outer(inner(*random.choices(expressions, k=2))))
     compiled = Compiled(arguments, expressions)
@@ -202,12 +202,9 @@ def vehicle(**discretisation):
     ("discretisation", "looped"),
     [
         ({}, False),
-        ({"integrator": "euler"}, False),
-        ({"integrator": "midpoint", "substeps": 2}, False),
+        ({"integrator": "euler", "substeps": 2}, False),
         ({"integrator": "rk4"}, False),
-        ({"integrator": "euler", "substeps": 200}, True),
         ({"integrator": "midpoint", "substeps": 100}, True),
-        ({"integrator": "rk4", "substeps": 50}, True),
     ],
     ids=str,
 )

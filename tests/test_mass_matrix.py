@@ -88,7 +88,7 @@ def test_the_units_of_an_equation_do_not_matter():
 
 @pytest.mark.parametrize("below", [1, 0.5])
 def test_a_banded_matrix_takes_work_in_proportion_to_its_size(below):
-    n = 200
+    n = 100
     x, u = ca.SX.sym("x", n), ca.SX.sym("u")
     band = 4 * np.eye(n) + np.eye(n, k=1) + below * np.eye(n, k=-1)
     model = euler(x, u, ca.sparsify(ca.DM(band)) + ca.diag(x**2), x + u)

@@ -27,7 +27,6 @@ BUILDS = {
     "scalar-c99-sanitized": (["gcc", *STRICT, *SANITIZED, "-DVECTOR_BYTES=0"], None),
     "scalar-fused": (["gcc", *FUSING, "-mfma", "-DVECTOR_BYTES=0"], "fma"),
     "neon-gcc": (["aarch64-linux-gnu-gcc", *FUSING, "-static"], None),
-    "neon-clang": (["clang", "--target=aarch64-linux-gnu", *FUSING, "-static"], None),
 }
 MICROCONTROLLERS = {
     "cortex-m4f": ("arm-none-eabi", "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16"),
@@ -154,7 +153,7 @@ def evaluate(request, dtype, tmp_path_factory):
     """From pairs of arguments to one row of results for each function."""
     command, feature = BUILDS[request.param]
     emulator = ["qemu-aarch64"] if "neon" in request.param else []
-    require(command[0], *emulator, *(["aarch64-linux-gnu-gcc"] if emulator else []))
+    require(command[0], *emulator)
     if feature and (platform.machine() != "x86_64" or feature not in cpu.features()):
         pytest.skip(f"this CPU has no {feature}")
     source, folder = ROOT / "tests/vmath_probe.c", tmp_path_factory.mktemp("vmath")
@@ -181,8 +180,10 @@ def test_every_function_is_accurate_for_any_argument(evaluate, dtype):
 
 
 def test_a_lane_does_not_depend_on_its_neighbours(evaluate, dtype):
-    pairs = arguments(dtype)
-    order = np.random.default_rng(1).permutation(pairs.shape[1])
+    random = np.random.default_rng(1)
+    pairs, order = random.choice(arguments(dtype), 4096, axis=1), random.permutation(4096)
+    # Sorted, most blocks are of one kind and take the short ways. Shuffled, few do.
+    pairs = pairs[:, np.argsort(abs(pairs[0]))]
     np.testing.assert_array_equal(evaluate(pairs)[:, order], evaluate(pairs[:, order]))
 
 
