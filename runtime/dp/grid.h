@@ -36,10 +36,12 @@ typedef struct {
   vreal cell[NX], fraction[NX];
 } Places;
 
-// The ends of an axis, and the 0 in the middle of a symmetric one, come out exact.
+// The ends of an axis, round numbers and the 0 in the middle of a symmetric one come out exact.
 INLINE vreal point_on(const Axis *axis, vreal index) {
-  const vreal share = axis->points > 1 ? index / (real)(axis->points - 1) : splat(REAL(0.5));
-  return unfused((1 - share) * axis->low) + unfused(share * axis->high);
+  const real last = (real)(axis->points - 1);
+  if (axis->points == 1) return splat(axis->low / 2 + axis->high / 2);
+  const vreal inner = (unfused((last - index) * axis->low) + unfused(index * axis->high)) / last;
+  return choose(index == 0, splat(axis->low), choose(index == last, splat(axis->high), inner));
 }
 
 // Bring the periodic states into their range.
