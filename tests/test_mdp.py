@@ -288,3 +288,32 @@ def test_overflow_is_an_error():
 def test_pickles():
     best = pickle.loads(pickle.dumps(forest().solve()))
     assert_allclose(best.mdp.solve().q, best.q)
+
+
+def test_another_discount_leaves_the_original():
+    mdp = forest(0.5)
+    assert_allclose(mdp.with_discount(0.96).solve().value, FOREST_VALUES, atol=1e-8)
+    assert mdp.discount == 0.5
+
+
+def test_episodes_average_to_the_value():
+    def outcomes(state, action):
+        yield from [(0.25, "far", 1), (0.25, "near", 1), (0.3, "goal", 1), (0.2, None, 1, True)]
+
+    mdp = MDP.from_function(["near", "far", "goal"], 1, outcomes, 0.9, terminal=["goal"])
+    episodes = [mdp.simulate([0, 0, 0], "far", 100, seed) for seed in range(1000)]
+    assert all(episode.has_ended and episode.states[0] == 1 for episode in episodes)
+    assert np.mean([episode.total for episode in episodes]) == pytest.approx(1 / 0.55, abs=0.1)
+    assert np.mean([episode.states[-1] == 2 for episode in episodes]) == pytest.approx(
+        0.6, abs=0.05
+    )
+    assert len(mdp.simulate([0, 0, 0], "goal", 5).actions) == 0
+
+
+@pytest.mark.parametrize("successors", [1, 2, 3, 4, 5, 8])
+def test_rows_of_each_length_solve_bellmans_equation(successors):
+    matrices, rewards = random_tables(0, 2000, 3, successors)
+    best = MDP(matrices, rewards, 0.95).solve(1e-9)
+    q = rewards + 0.95 * np.column_stack([matrix @ best.value for matrix in matrices])
+    assert_allclose(q.max(axis=1), best.value, atol=2e-9, rtol=0)
+    assert_allclose(q[np.arange(2000), best.policy], best.value, atol=2e-9, rtol=0)
