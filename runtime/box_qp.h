@@ -61,7 +61,8 @@ INLINE bool starts_held(const BoxQp *qp, int i) {
 INLINE bool solve_box_qp(real d[], Factor *f, const BoxQp *qp, int n) {
   bool is_held[QP_SIZE];
   real slope[QP_SIZE];
-  FOR_CONTROLS (int i = 0; i < n; i++) d[i] = 0, slope[i] = qp->g[i], is_held[i] = starts_held(qp, i);
+  FOR_CONTROLS (int i = 0; i < n; i++)
+    d[i] = 0, slope[i] = qp->g[i], is_held[i] = starts_held(qp, i);
 
   // Every round lowers the cost, so stopping at the limit still leaves a descent step.
   for (int round = 0;; round++) {

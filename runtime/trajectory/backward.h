@@ -42,7 +42,8 @@ PER_BLOCK Status expand_block(Solver *s, int first) {
   Block at;
   load_arguments(&at, s, first);
   expand(s->block, at.z, at.p, MULTIPLIERS(&at), WEIGHTS(&at), &s->sensitivities);
-  if (!all_lanes_finite(s->block, EXPANSION_USED)) return blame_expansion(&s->plan, s->block, first);
+  if (!all_lanes_finite(s->block, EXPANSION_USED))
+    return blame_expansion(&s->plan, s->block, first);
 #if MULTIPLE_SHOOTING
   scatter(s->expansion[first].values, s->block, ROUND_UP(EXPANSION_USED, LANES));
 #endif
@@ -116,7 +117,8 @@ OUTLINE void curve_block(Solver *s, int first, int last) {
 // Solve a QP whose variables stand at `at` within [low, high], and add it to the sweep's sums.
 INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const real at[],
                     const real low[], const real high[], real reach, int n) {
-  FOR_CONTROLS (int a = 0; a < n; a++) qp->low[a] = reach * (low[a] - at[a]), qp->high[a] = reach * (high[a] - at[a]);
+  FOR_CONTROLS (int a = 0; a < n; a++)
+    qp->low[a] = reach * (low[a] - at[a]), qp->high[a] = reach * (high[a] - at[a]);
   if (!solve_box_qp(d, factor, qp, n)) {
     // Where controls cost nothing, H may be mere rounding of the stages before.
     sweep->curvature *= REAL(1e-6);
@@ -159,7 +161,8 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
 #endif
     pull_back(V, expansion_of(s, k));
 #if HAS_CURVATURE
-    if (s->progress.is_exact) add_sparse(V, s->curvature[k % LANES].values, curvature_row, curvature_column, NC);
+    if (s->progress.is_exact)
+      add_sparse(V, s->curvature[k % LANES].values, curvature_row, curvature_column, NC);
 #endif
     BoxQp qp;
     Factor factor;

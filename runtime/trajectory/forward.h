@@ -129,7 +129,8 @@ OUTLINE void accept(Solver *s, const Merits *merits, int lane, Shooting shooting
   Plan *plan = &s->plan;
   for (int k = 0; k < plan->horizon; k++)
     FOR_POINT (int j = 0; j < NZ; j++) plan->knot[k].z[j] = LANE(s->trial[k].z[j], lane);
-  for (int i = 0; i < NX; i++) plan->knot[plan->horizon].z[i] = LANE(s->trial[plan->horizon].z[i], lane);
+  for (int i = 0; i < NX; i++)
+    plan->knot[plan->horizon].z[i] = LANE(s->trial[plan->horizon].z[i], lane);
   plan->cost = LANE(merits->cost, lane), plan->violation = s->largest_defect = 0;
   s->penalty = LANE(merits->penalty, lane), s->gap = LANE(merits->gap, lane);
   s->is_expanded = false;

@@ -73,7 +73,7 @@ OUTLINE void line_search(Solver *s) {
   const bool is_short = s->options.line_search_steps < RUNGS / 2;
   s->step_size = s->ratio = 0, s->has_gained = false;
 
-  // A short search is there to bound the work, so a rollout of the guess counts as one of its steps.
+  // A short search is there to bound the work, so a rollout of the guess counts as a step of it.
   const bool is_charged = is_short && s->progress.has_tried_guess && s->plan.iterations == 1;
   int rung = FULL_STEP;
   real decrease = decrease_at(&search, s, rung);

@@ -10,7 +10,7 @@
 #define MULTIPLE_SHOOTING 1
 #endif
 
-// See trajectory/reuse.h. It shortens a whole solve and not the worst step, so exports leave it out.
+// See trajectory/reuse.h. It shortens a solve and not the worst step, so exports leave it out.
 #ifndef REUSES_GAINS
 #define REUSES_GAINS 0
 #endif
