@@ -132,6 +132,17 @@ def test_a_fault_is_named(change, message):
         model(change)
 
 
+def test_arguments_need_their_keywords():
+    with pytest.raises(ModelError, match="keywords only"):
+        Model([x, v], u)
+
+
+def test_as_many_parameters_as_allowed_raise_no_warning(capfd):
+    weights = ca.SX.sym("w", limits.MAX_PARAMETERS)
+    model(SX | {"parameters": Parameter(weights, 0), "stage_cost": U * ca.sum1(weights)})
+    assert not capfd.readouterr().err
+
+
 def test_too_many_operations_name_the_largest_part():
     cost = ca.Function("f", [U], [ca.sin(U)]).fold(limits.MAX_MODEL_OPERATIONS)(U)
     with pytest.raises(ModelError, match=r"the stage cost takes .* limit of 200,000 operations"):
@@ -195,6 +206,15 @@ def test_each_row_of_a_matrix_equation_has_its_own_text():
     equation = sp.Eq(sp.Matrix([x, 1, v]), sp.Matrix([0, 1, 2]))
     about = model({"terminal_constraints": equation}).problem.description
     assert about.constraints == ["Eq(x, 0)", "Eq(v, 2)"]
+
+
+@pytest.mark.parametrize("base", [SX, MX])
+def test_a_sparse_casadi_symbol_is_its_nonzeros(base):
+    gains = base["states"].sym("gains", ca.Sparsity.diag(2))
+    change = {"parameters": Parameter(gains, [2, 3]), "next_state": gains @ base["states"]}
+    problem = model(base | change).problem
+    step = ca.Function("step", [problem.x, *problem.parameters], [problem.dynamics])
+    assert step([1, 10], [2, 3]).nonzeros() == [2, 30]
 
 
 def test_options_may_hold_numpy_and_sympy_numbers():

@@ -26,18 +26,18 @@ class CasadiFrontEnd:
             if not isinstance(item, self._kind):
                 raise front_end.not_a_symbol(what, item)
         given = ca.veccat(self._kind(0, 1), *entries(symbols))
-        front_end.check_count(given.numel(), what, limit)
+        front_end.check_count(given.nnz(), what, limit)
         if not given.is_valid_input():
             raise front_end.not_a_symbol(what, given)
         declared = []
         known = {hash(symbol) for symbol in self._theirs}
-        for symbol in given.primitives() if self._kind is ca.MX else ca.vertsplit(given):
+        for symbol in given.primitives() if self._kind is ca.MX else given.nonzeros():
             if hash(symbol) in known:
                 raise front_end.declared_twice(what, symbol.name())
             known.add(hash(symbol))
             self._theirs.append(symbol)
             self._ours.append(ca.SX.sym(symbol.name(), symbol.sparsity()))
-            declared.append(ca.vec(self._ours[-1]))
+            declared += self._ours[-1].nonzeros()
         return graph.column(declared)
 
     def translate(self, expressions: Any, what: str) -> ca.SX:
@@ -52,7 +52,8 @@ class CasadiFrontEnd:
                 has_namesake = any(symbol.name() == other.name() for other in self._theirs)
                 raise front_end.undeclared(what, symbol.name(), has_namesake)
         try:
-            found = ca.Function("f", self._theirs, [given]).expand().call(self._ours)[0]
+            f = ca.Function("f", [ca.veccat(*self._theirs)], [given])
+            found = f.expand()(ca.veccat(*self._ours))
         except RuntimeError as error:
             raise ModelError(
                 f"{what} holds an MX operation that does not expand to SX, such as an integrator, "

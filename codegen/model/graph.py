@@ -86,18 +86,22 @@ def trace(f: ca.Function) -> Trace:
 
 def steps(expression: ca.SX) -> list[str]:
     """The name of each step that evaluates `expression`."""
-    return _steps(ca.Function("f", ca.symvar(expression), [expression]))
+    return _steps(_as_function(expression))
 
 
 def operations(expression: ca.SX) -> set[str]:
     """The names of the operations in `expression`."""
-    f = ca.Function("f", ca.symvar(expression), [expression])
+    f = _as_function(expression)
     return (set(_steps(f)) - {"output", "call"}) | set(map(tables.operation, f.find_functions(0)))
 
 
 def constants(expression: ca.SX) -> list[float]:
-    f = ca.Function("f", ca.symvar(expression), [expression])
+    f = _as_function(expression)
     return [f.instruction_constant(k) for k, op in enumerate(_steps(f)) if op == "const"]
+
+
+def _as_function(expression: ca.SX) -> ca.Function:
+    return ca.Function("f", [column(ca.symvar(expression))], [expression])
 
 
 def _steps(f: ca.Function) -> list[str]:

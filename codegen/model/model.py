@@ -47,7 +47,9 @@ class Model:
     name: str | None = None
     problem: Problem = field(init=False)
 
-    def __new__(cls, **keywords: Any) -> Self:
+    def __new__(cls, *unnamed: Any, **keywords: Any) -> Self:
+        if unnamed:
+            raise ModelError("Model takes keywords only, as in Model(states=..., controls=...).")
         known = [keyword.name for keyword in fields(cls) if keyword.init]
         if unknown := keywords.keys() - known:
             raise ModelError(f"Model: {unknown_name('keyword', min(unknown), known)}")
