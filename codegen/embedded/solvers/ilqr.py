@@ -55,7 +55,8 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
         desktop_call=f"lib.{name}({', '.join(f'{k}={v!r}' for k, v in chosen.items())})",
-        # The cost is flat at its minimum, so an error in u shows there only as its square.
-        control_slack=0 if is_real_time else 3 * math.sqrt(fixed["tolerance"]),
+        # An error in u shows in the cost only as its square, and where rounding hides a step's
+        # gain, the runtime stops at up to 100 times its tolerance.
+        control_slack=0 if is_real_time else math.sqrt(100 * fixed["tolerance"]),
         template="planner" if name == "ilqr" else "gnms",
     )
