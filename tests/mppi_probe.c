@@ -13,13 +13,12 @@ int main(int count, char **arguments) {
 
   for (int draw = 0; draw < draws; draw++) {
     for (int first = 0; first < samples; first += GROUP * LANES) {
-      int block[GROUP];
-      vword x[GROUP][2];
+      vword sample[GROUP], x[GROUP][2];
       vreal normal[GROUP][DRAW_SIZE];
       uint32_t words[GROUP][2][LANES];
-      for (int b = 0; b < GROUP; b++) block[b] = first / LANES + b;
-      draw_words(x, key, block, draw);
-      draw_normals(normal, key, block, draw);
+      for (int b = 0; b < GROUP; b++) sample[b] = samples_of_block(first / LANES + b);
+      draw_words(x, key, sample, draw);
+      draw_normals(normal, key, sample, draw);
       memcpy(words, x, sizeof words);
       for (int i = 0; i < GROUP * LANES && first + i < samples; i++) {
         const int b = i / LANES, lane = i % LANES;

@@ -15,12 +15,8 @@
 #define LEAST_RATIO REAL(1e-3)
 
 OUTLINE void set_mixture(Mixture *mixture) {
-  real size = 1;
-  for (int kind = 0; kind < KINDS; kind++) {
-    size = kind % 4 == 0 ? 1 : size * mixture->ratio;
-    for (int third = 0; third < 3; third++)
-      mixture->size[third][kind] = kind < 4 || kind / 4 == third + 1 ? size : 0;
-  }
+  for (int kind = 0; kind < KINDS; kind++)
+    mixture->size[kind] = kind % 4 == 0 ? 1 : mixture->size[kind - 1] * mixture->ratio;
 }
 
 // When no sample beats the mean, the small sizes were still too large. The largest keeps exploring.
@@ -29,18 +25,28 @@ INLINE void adapt_mixture(Mixture *mixture, bool has_improved) {
   mixture->ratio = clamp(factor * mixture->ratio, LEAST_RATIO, USUAL_RATIO);
 }
 
-// The mixture's factors on the normals of the samples from `first` on. Sample 0 is the mean itself.
-INLINE vreal sizes_at(const Solver *s, int first, int k) {
+// The factors on the normals of a block's samples. Sample 0 is the mean itself.
+INLINE vreal noise_sizes(const Solver *s, int block) {
   if (!s->options.is_mixed) return splat(1);
-  const int third = (3 * k >= s->plan.horizon) + (3 * k >= 2 * s->plan.horizon);
-  const vreal sizes = vload(&s->mixture.size[third][first % KINDS]);
-  return first > 0 ? sizes : sizes * truth(lane_numbers() > 0);
+  const vreal sizes = vload(&s->mixture.size[block * LANES % KINDS]);
+  return block > 0 ? sizes : sizes * truth(lane_numbers() > 0);
 }
 
-// How much of the last move the block of samples from `first` on repeats.
-INLINE real momentum(const Solver *s, int first) {
+INLINE int third_of(const Solver *s, int k) {
+  return (3 * k >= s->plan.horizon) + (3 * k >= 2 * s->plan.horizon);
+}
+
+// x for the samples that have noise in this third of the horizon, and 0 for the others.
+INLINE vreal in_window(vreal x, const Solver *s, vword sample, int third) {
+  if (!s->options.is_mixed) return x;
+  const vreal window = word_value(sample >> 2 & 3u);
+  return choose((window == 0) | (window == (real)(third + 1)), x, splat(0));
+}
+
+// How much of the last move a block's samples repeat.
+INLINE real momentum(const Solver *s, int block) {
   static const real shares[] = {0, REAL(0.5), 1, 2};
-  return s->options.is_mixed ? shares[first / KINDS % 4] : 0;
+  return s->options.is_mixed ? shares[block * LANES / KINDS % 4] : 0;
 }
 
 // Whether x is still nearer to where the plan began before its shift, as it is just after a solve.

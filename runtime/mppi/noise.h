@@ -46,6 +46,36 @@ INLINE void colour(vreal noise[NU], vreal e[NU], const vreal normal[NU], const S
   UNROLL for (int a = 0; a < NU; a++) noise[a] *= s->stage[k].sigma[a];
 }
 
+// What a block of samples needs to make its controls, stage by stage.
+typedef struct {
+  vreal e[NU], size[3];
+  vreal log_ratio;  // of a sample's density about the mean to that about the base
+  real momentum;
+} Sampler;
+
+INLINE void start_sampler(Sampler *sampler, const Solver *s, int block) {
+  for (int a = 0; a < NU; a++) sampler->e[a] = splat(0);
+  for (int third = 0; third < 3; third++)
+    sampler->size[third] = in_window(noise_sizes(s, block), s, samples_of_block(block), third);
+  sampler->log_ratio = splat(0), sampler->momentum = momentum(s, block);
+}
+
+INLINE void sample_controls(vreal u[NU], Sampler *sampler, const vreal standard[NU],
+                            const Solver *s, int k) {
+  const Knot *knot = &s->plan.knot[k];
+  const Stage *stage = &s->stage[k];
+  vreal normal[NU], noise[NU];
+  UNROLL for (int a = 0; a < NU; a++) normal[a] = standard[a] * sampler->size[third_of(s, k)];
+  colour(noise, sampler->e, normal, s, k);
+  UNROLL for (int a = 0; a < NU; a++) {
+    const real centre = knot->z[NX + a] + sampler->momentum * stage->move[a];
+    u[a] = vclamp(centre + noise[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
+  }
+  // |n + offset|^2 / 2 - |n|^2 / 2
+  for (int a = 0; a < NU && s->options.has_base; a++)
+    sampler->log_ratio += stage->offset[a] * (normal[a] + stage->offset[a] / 2);
+}
+
 // The normals whose noise leads from the base to the mean. A control with no noise has none.
 OUTLINE void set_offsets(Solver *s) {
   const Options *options = &s->options;

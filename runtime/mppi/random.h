@@ -8,10 +8,12 @@
 // 32 bits in each lane, whatever the precision.
 #if VECTOR_BYTES == 0
 typedef uint32_t vword;
+#define WORD_LANE LANE
 INLINE vreal word_value(vword word) { return (real)word; }
 #else
 typedef uint32_t vword __attribute__((vector_size(4 * LANES)));
 typedef int32_t vsigned_word __attribute__((vector_size(4 * LANES)));
+#define WORD_LANE(v, i) (((uint32_t *)&(v))[i])
 // Of a word below 2^31.
 INLINE vreal word_value(vword word) { return __builtin_convertvector((vsigned_word)word, vreal); }
 #endif
@@ -86,21 +88,21 @@ INLINE void normal_pair(vreal normal[2], vreal radius, vword word) {
 #endif
 #define DRAW_SIZE 4
 
+INLINE vword samples_of_block(int block) { return counting_words((uint32_t)block * LANES, 1); }
+
 // The counter is (sample, draw).
-INLINE void draw_words(vword x[GROUP][2], Key key, const int block[GROUP], int draw) {
-  UNROLL for (int b = 0; b < GROUP; b++) {
-    x[b][0] = counting_words((uint32_t)block[b] * LANES, 1);
-    x[b][1] = counting_words((uint32_t)draw, 0);
-  }
+INLINE void draw_words(vword x[GROUP][2], Key key, const vword sample[GROUP], int draw) {
+  UNROLL for (int b = 0; b < GROUP; b++)
+    x[b][0] = sample[b], x[b][1] = counting_words((uint32_t)draw, 0);
   threefry(x, GROUP, key);
 }
 
-// One draw of standard normals for each sample of these blocks.
-OUTLINE void draw_normals(vreal normal[GROUP][DRAW_SIZE], Key key, const int block[GROUP],
+// One draw of standard normals for each of these samples.
+OUTLINE void draw_normals(vreal normal[GROUP][DRAW_SIZE], Key key, const vword sample[GROUP],
                           int draw) {
   vword x[GROUP][2];
   vreal squared[GROUP][2];
-  draw_words(x, key, block, draw);
+  draw_words(x, key, sample, draw);
   UNROLL for (int b = 0; b < GROUP; b++)
     UNROLL for (int i = 0; i < 2; i++) squared[b][i] = squared_radius(x[b][i]);
   UNROLL for (int b = 0; b < GROUP; b++)

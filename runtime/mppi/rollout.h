@@ -68,33 +68,25 @@ OUTLINE void roll_out_group(Solver *s, Integrator *work, int group) {
   const Plan *plan = &s->plan;
   const int first = group * GROUP, left = BLOCKS_OF(s->samples) - first;
   const int blocks = left < GROUP ? left : GROUP;
-  int block[GROUP];
   Path path[GROUP];
-  vreal p[P_SIZE], drawn[NU][GROUP][DRAW_SIZE], e[GROUP][NU], log_ratio[GROUP];
+  Sampler sampler[GROUP];
+  vword sample[GROUP];
+  vreal p[P_SIZE], drawn[NU][GROUP][DRAW_SIZE];
   load_shared(p, plan);
-  memset(e, 0, sizeof e);
-  memset(log_ratio, 0, sizeof log_ratio);
-  for (int b = 0; b < GROUP; b++) block[b] = first + b, start_path(&path[b], plan);
+  for (int b = 0; b < GROUP; b++) {
+    sample[b] = samples_of_block(first + b);
+    start_path(&path[b], plan);
+    start_sampler(&sampler[b], s, first + b);
+  }
 
   for (int k = 0; k < plan->horizon; k++) {
-    const Knot *knot = &plan->knot[k];
-    const real *offset = s->stage[k].offset, *move = s->stage[k].move;
     load_stage(p, plan, k);
     for (int a = 0; a < NU && k % DRAW_SIZE == 0; a++)
-      draw_normals(drawn[a], s->key, block, draw_number(k, a));
-
+      draw_normals(drawn[a], s->key, sample, draw_number(k, a));
     for (int b = 0; b < blocks; b++) {
-      const vreal sizes = sizes_at(s, (first + b) * LANES, k);
-      vreal normal[NU], noise[NU];
-      UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[a][b][k % DRAW_SIZE] * sizes;
-      colour(noise, e[b], normal, s, k);
-      UNROLL for (int a = 0; a < NU; a++) {
-        const real centre = knot->z[NX + a] + momentum(s, (first + b) * LANES) * move[a];
-        path[b].z[NX + a] = vclamp(centre + noise[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
-      }
-      // |n + offset|^2 / 2 - |n|^2 / 2
-      for (int a = 0; a < NU && s->options.has_base; a++)
-        log_ratio[b] += offset[a] * (normal[a] + offset[a] / 2);
+      vreal normal[NU];
+      UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[a][b][k % DRAW_SIZE];
+      sample_controls(path[b].z + NX, &sampler[b], normal, s, k);
       take_step(&path[b], p, work, LANES > 1);
     }
   }
@@ -104,7 +96,7 @@ OUTLINE void roll_out_group(Solver *s, Integrator *work, int group) {
     const vreal cost = end_path(&path[b], p, s->options.constraint_weight);
     const vmask is_sample = lane_numbers() < (real)(s->samples - (first + b) * LANES);
     s->block[first + b].cost = choose(is_sample, SAMPLE_COST(s, cost), splat(INFINITE));
-    s->block[first + b].log_ratio = log_ratio[b];
+    s->block[first + b].weight = -sampler[b].log_ratio;
   }
 }
 

@@ -3,19 +3,12 @@
 //
 //   w = exp(-S / temperature) * density of v about the base / density of v about the mean
 //
-// With no base, that ratio is 1. The weighted mean draws the noise a second time.
+// With no base, that ratio is 1.
 #ifndef CODEGEN_MPPI_SOLVER_H
 #define CODEGEN_MPPI_SOLVER_H
 
-#include "mppi/rollout.h"
+#include "mppi/mean.h"
 #include "mppi/weights.h"
-
-// Call task(s, work, item) for each item below count. No item reads what another writes, so the
-// desktop, which defines this for threads, gets the same bits in any order.
-#ifndef FOR_EACH_ITEM
-#define FOR_EACH_ITEM(task, s, count) \
-  for (int item = 0; item < (count); item++) task(s, &(s)->plan.integrator, item)
-#endif
 
 #define DEFAULT_CONSTRAINT_WEIGHT REAL(1e4)
 
@@ -48,60 +41,6 @@ INLINE Status solver_begin(Solver *s, const real x0[NX]) {
   s->mixture.is_shifted = false;
   copy(s->plan.knot[0].z, x0, NX);
   return STATUS_RUNNING;
-}
-
-// The next blocks from *next on that have any weight, at most a group. Returns how many.
-INLINE int weighted_blocks(int block[GROUP], int *next, const Solver *s) {
-  int count = 0;
-  for (; *next < BLOCKS_OF(s->samples) && count < GROUP; ++*next)
-    if (any_less(splat(0), s->block[*next].weight)) block[count++] = *next;
-  return count;
-}
-
-// The weighted mean of the normals of one draw.
-OUTLINE void average_draw(Solver *s, Integrator *work, int draw) {
-  const int first = draw / NU * DRAW_SIZE;
-  int block[GROUP] = {0};
-  vreal sum[DRAW_SIZE], normal[GROUP][DRAW_SIZE];
-  (void)work;
-  UNROLL for (int i = 0; i < DRAW_SIZE; i++) sum[i] = splat(0);
-  for (int next = 0, count; (count = weighted_blocks(block, &next, s)) > 0;) {
-    draw_normals(normal, s->key, block, draw);
-    for (int b = 0; b < count; b++) {
-      const vreal weight = s->block[block[b]].weight;
-      UNROLL for (int i = 0; i < DRAW_SIZE; i++)
-        sum[i] += weight * sizes_at(s, block[b] * LANES, first + i) * normal[b][i];
-    }
-  }
-  UNROLL for (int i = 0; i < DRAW_SIZE; i++)
-    if (first + i < s->plan.horizon)
-      s->stage[first + i].normal[draw % NU] = lane_sum(sum[i]) / s->weights.total;
-}
-
-INLINE real average_momentum(const Solver *s) {
-  vreal sum = splat(0);
-  for (int b = 0; b < BLOCKS_OF(s->samples); b++)
-    sum += momentum(s, b * LANES) * s->block[b].weight;
-  return lane_sum(sum) / s->weights.total;
-}
-
-// The noise is linear in its normals, so their mean gives its mean. Returns the new mean's cost.
-OUTLINE real move_mean(Solver *s) {
-  const real repeated = average_momentum(s);
-  vreal e[NU], normal[NU], noise[NU];
-  memset(e, 0, sizeof e);
-  FOR_EACH_ITEM(average_draw, s, draw_number(s->plan.horizon - 1, NU));
-  for (int k = 0; k < s->plan.horizon; k++) {
-    Knot *knot = &s->plan.knot[k];
-    const Stage *stage = &s->stage[k];
-    for (int a = 0; a < NU; a++) normal[a] = splat(stage->normal[a]);
-    colour(noise, e, normal, s, k);
-    for (int a = 0; a < NU; a++) {
-      const real moved = stage->origin[a] + repeated * stage->move[a] + LANE(noise[a], 0);
-      knot->z[NX + a] = clamp(moved, knot->u_min[a], knot->u_max[a]);
-    }
-  }
-  return roll_out_mean(s);
 }
 
 // The plan stays as it was. If it is finite itself, the fault names no stage.

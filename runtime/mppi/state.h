@@ -29,17 +29,17 @@ typedef struct {
 } Stage;
 
 typedef struct {
-  vreal cost;       // S, with the constraints' penalties; infinite for a sample that failed
-  vreal log_ratio;  // of the sample's density about the mean to that about the base
-  vreal weight;
+  vreal cost;    // S, with the constraints' penalties; infinite for a sample that failed
+  vreal weight;  // at first its logarithm, before the cost's part
+  vword sample;  // whose weights these are, once they are packed
 } Block;
 
-// Samples come in KINDS, which differ in the size of their noise in each third of the horizon.
+// The mixture's samples come in KINDS, which differ in the size and the window of their noise.
 #define KINDS 16
 
 typedef struct {
   real ratio;  // of each size to the next larger
-  real size[3][KINDS];
+  real size[KINDS];
   bool is_shifted;   // since the last update
   real dropped[NZ];  // the stage that the shift took off the plan
 } Mixture;
@@ -49,6 +49,7 @@ typedef struct {
   real temperature, total, effective_samples, free_energy;
   real best_cost, worst_cost;  // among the samples that have any weight
   int best;                    // the first of those with the most
+  int packed_blocks;
 } Weights;
 
 typedef struct {

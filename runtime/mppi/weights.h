@@ -60,7 +60,7 @@ OUTLINE bool weigh(Solver *s) {
   vreal tops = splat(-INFINITE);
   for (int b = 0; b < blocks; b++) {
     Block *block = &s->block[b];
-    block->weight = (lowest[0] - block->cost) / temperature - block->log_ratio;
+    block->weight += (lowest[0] - block->cost) / temperature;
     tops = vlarger(block->weight, tops);
   }
   const real top = lane_max(tops);
