@@ -137,9 +137,9 @@ class SympyFrontEnd:
         if node.is_Atom and node.is_number:
             return ca.SX(float(node) if node.is_extended_real else math.nan)
         if node.is_Add:
-            return reduce(operator.add, map(self._value, node.args))
+            return self._sum(node.args)
         if node.is_Mul:
-            return self._product(node)
+            return self._product(node.args)
         if node.is_Pow:
             return self._power(node.base, self._value(node.exp))
         if isinstance(node, Lookup):
@@ -174,10 +174,20 @@ class SympyFrontEnd:
         value = self._scalar(node.expr.xreplace(dummies), what)
         return ca.substitute(value, symbols, self.translate(node.point, what))
 
-    def _product(self, node: sp.Mul) -> ca.SX:
+    def _sum(self, terms: tuple[sp.Basic, ...]) -> ca.SX:
+        """sympy holds (a - b) / 2 as a/2 - b/2. Taking a power of two back out changes no bit."""
+        leads = [term.args[0] if term.is_Mul else term for term in terms]
+        sizes = {abs(float(lead)) if lead.is_Number else 1.0 for lead in leads}
+        size = sizes.pop()
+        if sizes or size == 1 or math.frexp(size)[0] != 0.5 or not all(t.is_Mul for t in terms):
+            return reduce(operator.add, map(self._value, terms))
+        parts = (self._product(t.args[1:]) * (float(t.args[0]) / size) for t in terms)
+        return size * reduce(operator.add, parts)
+
+    def _product(self, factors: tuple[sp.Basic, ...]) -> ca.SX:
         """sympy holds x / 3 as (1/3) * x and x / y as x * y**-1; both round better as written."""
         above, below = [], []
-        for factor in node.args:
+        for factor in factors:
             if factor.is_Rational and max(abs(factor.p), factor.q) < 2**24:
                 above.append(ca.SX(factor.p))
                 below.append(ca.SX(factor.q))
