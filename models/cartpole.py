@@ -11,7 +11,7 @@ sin, cos = sp.sin(angle), sp.cos(angle)
 push = force - pole_mass * length * sin * rate**2
 inertia = cart_mass + pole_mass * sin**2
 acceleration = (push + pole_mass * gravity * cos * sin) / inertia
-angular_acceleration = (push * cos + (cart_mass + pole_mass) * gravity * sin) / (length * inertia)
+angular_acceleration = (push * cos + (cart_mass + pole_mass) * gravity * sin) / inertia / length
 
 model = Model(
     states=[position, angle, velocity, rate],
