@@ -143,7 +143,7 @@ def _draw_values(axes: Axes, layout: Sequence[str], value: Array) -> None:
     image = axes.imshow(field := value.reshape(len(layout), -1))
     axes.figure.colorbar(image, shrink=0.8)
     for (row, column), number in np.ndenumerate(field) if _has_room(layout) else ():
-        ink = "black" if image.norm(number) > 0.6 else "white"
+        ink = "black" if number > field.min() + 0.6 * np.ptp(field) else "white"
         style = {"ha": "center", "va": "center", "size": _text_size(layout), "color": ink}
         axes.text(column, row, f"{number:.3g}", style)
     axes.set(xticks=[], yticks=[])

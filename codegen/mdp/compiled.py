@@ -19,10 +19,12 @@ from codegen.solution import Status
 OVERFLOW = "the values overflow float64. Scale the rewards down."
 # The C returns after about this many products, which is when Python sees a Ctrl-C.
 _WORK_PER_CALL = 50_000_000
+_CACHED_STATES = 100_000
 _INTERFACE = """
 typedef struct {
   int32_t states, width;
   bool can_end;
+  int32_t scattered;
   int32_t *first, *room, *start, *end;
   double *cost;
   int32_t *successor;
@@ -121,11 +123,18 @@ class _View:
         matrix = process.transitions
         start = _integers(matrix.indptr)
         self._fields = [
-            process.states, process.width, process.can_end, _integers(process.first),
-            _integers(process.room), start, start + 1, loader.pointer(process.cost),
-            _integers(matrix.indices), loader.pointer(matrix.data),
+            process.states, process.width, process.can_end, matrix.nnz * _is_scattered(process),
+            _integers(process.first), _integers(process.room), start, start + 1,
+            loader.pointer(process.cost), _integers(matrix.indices), loader.pointer(matrix.data),
         ]  # fmt: skip
         self.pointer = loader.ffi().new("Process *", self._fields)
+
+
+def _is_scattered(process: Process) -> bool:
+    """Whether a typical row leads so far that its values are not in the CPU's nearer caches."""
+    rows = slice(None, -1, 1 + len(process.owner) // 64)
+    reached = process.transitions.indices[process.transitions.indptr[rows]]
+    return bool(np.abs(reached - process.owner[:: rows.step]).mean() > _CACHED_STATES)
 
 
 def _integers(array: Indices) -> Any:

@@ -5,10 +5,13 @@
 #include "desktop/dp/contest.h"
 #include "desktop/memory.h"
 
+#define ENTRIES_AHEAD 128
+
 // codegen/mdp/compiled.py mirrors this.
 typedef struct {
   int32_t states, width;
   bool can_end;
+  int32_t scattered;     // the number of entries if they reach further than a cache does, or 0
   int32_t *first;        // per state, and one more
   int32_t *room;         // likewise: the running sum of the lengths of the states' longest rows
   int32_t *start, *end;  // per row: where its entries lie
@@ -23,6 +26,8 @@ INLINE double row_cost(const Process *p, ptrdiff_t row) { return p->cost[row]; }
 INLINE double weighted_sum(const Process *p, ptrdiff_t first, ptrdiff_t count, const double *V) {
   const int32_t *to = p->successor + first;
   const double *weight = p->probability + first;
+  if (first + count + ENTRIES_AHEAD <= p->scattered)
+    for (ptrdiff_t k = 0; k < count; k++) __builtin_prefetch(V + to[k + ENTRIES_AHEAD], 0, 2);
   double sum = -0.0;  // which the compiler need not add
   ptrdiff_t k = 0;
   for (; k + 4 <= count; k += 4)
@@ -88,6 +93,7 @@ INLINE void prefetch_rows(const Process *p, Rows rows) {
 
 INLINE void lay_out_chain(Process *chain, Arena *arena, const Process *p) {
   *chain = (Process){.states = p->states, .width = p->width, .can_end = p->can_end};
+  chain->scattered = p->scattered ? p->room[p->states] : 0;
   chain->start = p->room;
   chain->end = take(arena, (size_t)p->states, sizeof(int32_t));
   chain->cost = take(arena, (size_t)p->states, sizeof(double));
