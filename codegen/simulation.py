@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codegen import arrays
 from codegen.arrays import Array
@@ -29,7 +30,8 @@ class Simulation:
     x: Array  # (steps + 1, nx)
     u: Array  # (steps, nu)
     cost: float  # the controller's stage costs along the loop, with no terminal cost
-    violation: Array  # (steps,) of each step's plan; 0 in a model with no constraints
+    converged: NDArray[np.bool_]  # (steps,) of each step's plan
+    violation: Array  # (steps,) likewise; 0 after a failed step
     step_times: Array  # (steps,) seconds in `control`
     failures: dict[int, str]  # the steps that fell back on the last good plan, and why
 
@@ -60,7 +62,7 @@ def simulate(
     u, violation, step_times = np.empty((steps, about.nu)), np.zeros(steps), np.empty(steps)
     x[0] = arrays.finite(arrays.vector(about.x0 if x0 is None else x0, about.nx, "x0"), "x0")
     t[:1] = arrays.finite(arrays.vector(t0, 1, "t0"), "t0")
-    cost, failures = 0.0, {}
+    cost, converged, failures = 0.0, np.zeros(steps, bool), {}
 
     for k in range(steps):
         now, state = float(t[k]), x[k]
@@ -74,8 +76,8 @@ def simulate(
                 raise
             control, failures[k] = error.control, str(error)
         step_times[k] = time.perf_counter() - started
-        if about.constraints and k not in failures and (plan := solver.solution):
-            violation[k] = plan.violation
+        if k not in failures and (plan := solver.solution):
+            converged[k], violation[k] = plan.converged, plan.violation
 
         u[k], parameters = control, solver.planned_parameters
         stage = model.values(state, control, parameters, now)
@@ -85,7 +87,7 @@ def simulate(
         if (counted := solver.wrapped(state)) is not state:
             stage = model.values(counted, u[k], parameters, now)
         cost += float(stage.l)
-    return Simulation(t, x, u, cost, violation, step_times, failures)
+    return Simulation(t, x, u, cost, converged, violation, step_times, failures)
 
 
 def _as_function(plant: Any, solver: Solver) -> Plant:

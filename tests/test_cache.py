@@ -233,6 +233,6 @@ def test_sizes_past_the_limits_are_refused_before_compiling(model, compiler):
     with pytest.raises(ValueError, match=r"horizon.*1,000,000"):
         codegen.load(model).ilqr(horizon=10**9)
     x, u = ca.SX.sym("x", 501), ca.SX.sym("u")
-    with pytest.raises(ModelError, match=r"501.*500"):
+    with pytest.raises(ModelError, match=r"500.*501"):
         Model(states=x, controls=u, next_state=x + u, horizon=1)
     assert not log.read_text()

@@ -130,7 +130,8 @@ def test_simulate_reports_the_loop_and_its_step_times(run):
     loop = result(run("simulate pendulum.py --steps 150 --json --csv loop.csv"))
     assert np.abs(loop["x"][-1]).max() < 1e-3 and len(read_csv("loop.csv")) == 152
     assert 0 < loop["median_step_time"] <= loop["p99_step_time"] <= loop["worst_step_time"]
-    assert "99th percentile" in run("simulate pendulum.py --steps 3").out
+    summary = run("simulate pendulum.py --steps 3 --option max_iterations=1").out
+    assert "99th percentile" in summary and "0 of 3" in summary and all(loop["converged"])
 
 
 @pytest.mark.parametrize(

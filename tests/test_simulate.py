@@ -101,6 +101,7 @@ def test_a_failed_step_applies_the_fallback_and_is_noted(name):
     run = codegen.simulate(solver, 60, [0.3, 0], before_step=sabotage)
     assert list(run.failures) == [5] and "no value" in run.failures[5]
     assert_array_equal(run.u[5], plans[5].u[1])
+    assert np.flatnonzero(~run.converged).tolist() == [5]
     assert_allclose(run.x[-1], 0, atol=0.01)
 
 
@@ -108,6 +109,12 @@ def test_it_tells_by_how_much_each_plan_breaks_a_constraint():
     run = codegen.simulate(cart(has_limit=True).ilqr(), 10, [-5, 1.6])
     assert_allclose(run.violation, np.maximum(run.x[1:, 1] - MOST_SPEED, 0), atol=1e-4)
     assert run.violation[0] > 0.8 and not run.failures
+    assert_array_equal(run.converged, run.violation < 1e-6)
+
+
+def test_it_tells_which_steps_ran_out_of_iterations():
+    run = codegen.simulate(example("pendulum").ilqr(), 100, iterations=3)
+    assert not run.converged[0] and run.converged[-1] and not run.failures
 
 
 def test_a_plant_that_blows_up_still_gets_bounded_controls():

@@ -115,6 +115,7 @@ def simulate(
         terminal.print_summary(
             {
                 "steps": steps,
+                "converged": f"{run.converged.sum()} of {steps}",
                 "cost": f"{run.cost:.10g}",
                 **(violation if controller.description.constraints else {}),
                 "final state": _numbers(run.x[-1], ".4g"),
