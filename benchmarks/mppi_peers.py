@@ -65,7 +65,7 @@ PLANTS = {
     ),
     "quadrotor": Plant(
         _quadrotor,
-        [0, 0, 0, 1] + [0] * 9,
+        [0, 0, 0, 1, *[0] * 9],
         _HOVER_WEIGHTS,
         [10 * weight for weight in _HOVER_WEIGHTS],
         u_target=9.81 / 4,
