@@ -44,3 +44,10 @@ def test_an_export_agrees_with_the_desktop_on_a_cortex_m4f(name, options, tmp_pa
     source = tmp_path / f"{name}.c"
     source.write_text(source.read_text().replace("{1u, 256u}", "{2u, 256u}"))
     assert not verify(tmp_path)["passed"]
+
+
+def test_an_export_with_many_updates_still_has_controls_to_compare(tmp_path):
+    options = ["samples=64", "iterations=40"]
+    run("export", "pendulum", "-o", tmp_path, "--steps", 4, options=options)
+    report = verify(tmp_path)
+    assert report["passed"] and report["compared_steps"] >= 2

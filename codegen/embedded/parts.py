@@ -39,6 +39,8 @@ class Core:
     context: Mapping[str, Any] = field(default_factory=dict)
     # The reference with other tolerances, which shows how exactly they settle its answer.
     variants: Sequence[Callable[[], Solver]] = ()
+    # Of the self-test's further cold starts, if a whole call can be too sensitive to compare.
+    cold_iterations: int | None = None
     control_slack: float = 0  # how far apart, of full scale, two equally good controls may be
     desktop_call: str = ""  # how Python makes the reference, for the header
     has_setters: bool = True  # or else the parameters keep their exported values

@@ -131,14 +131,16 @@ def _replay(
     core: Core, make: Callable[[], Solver], calls: list[_Call], states: Array
 ) -> tuple[Array, Array]:
     """For each call the control and the cost, and the next state. A failure leaves NaN."""
-    outputs, next_states = [], []
+    outputs: list[Array] = []
+    next_states = []
     for (is_cold, t, _), x in zip(calls, states, strict=True):
+        iterations = core.cold_iterations if is_cold and outputs else None
         if is_cold:
             solver = make()
         outputs.append(np.full(solver.description.nu + 1, np.nan))
         next_states.append(x)
         with suppress(SolveError):
-            u = solver.control(x, t=t)
+            u = solver.control(x, iterations, t)
             plan = solver.solution if core.compares_cost else None
             outputs[-1] = np.append(u, plan.cost if plan else 0)
             next_states[-1] = Evaluator(solver.source).next_state(

@@ -65,5 +65,6 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         code=RECIPES["mppi"](problem, request.precision) | ModelCode(sizes, tables),
         includes=["embedded/mppi.h"],
         setup=setup,
+        cold_iterations=1,
         variants=[partial(blurred, size) for size in blurs],
     )
