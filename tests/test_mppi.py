@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import codegen
 from codegen import SolveError
+from codegen.native import cpu
 from tests.loops import assert_same
 from tests.model_files import output, start_python
 from tests.sampling import rough, staircase
@@ -129,13 +130,14 @@ def test_the_number_of_updates(options, cold, warm):
 
 @pytest.mark.parametrize("options", [{}, {"sigma": [0.3, 0.1], "base": 0, "temperature": 1}])
 @pytest.mark.parametrize("samples", [1, 37, 3000])
-def test_a_seed_gives_the_same_bits_on_any_number_of_threads(samples, options):
+def test_a_seed_gives_the_same_bits_on_any_number_of_threads(samples, options, monkeypatch):
     def plans(**more):
         solver = rough().mppi(samples, iterations=4, **options, **more)
         first = solver.solve()
         solver.control(first.x[1], t=0.5)
         return first, solver.solution, solver.solve()
 
+    monkeypatch.setattr(cpu, "cores", lambda: 16)
     first, second, again = plans(seed=3)
     assert_same(first, again)
     for threads in (2, 3, 16):

@@ -40,6 +40,12 @@ def features() -> frozenset[str]:
     return frozenset([sys.platform, platform.machine(), *names])
 
 
+def cores() -> int:
+    """How many this process may use."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return len(allowed) if allowed else os.cpu_count() or 1
+
+
 def _choices() -> dict[str, tuple[list[str], set[str]]]:
     vector = _BY_MACHINE.get(platform.machine().lower(), {"native": ([], set())})
     return {**vector, "scalar": (["-DVECTOR_BYTES=0"], set())}

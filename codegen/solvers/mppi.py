@@ -11,6 +11,7 @@ import numpy as np
 
 from codegen import arrays
 from codegen.arrays import Array
+from codegen.native import cpu
 from codegen.solution import Solution, Status
 from codegen.solvers import options
 from codegen.solvers.base import Solver
@@ -77,9 +78,11 @@ class MPPI(Solver):
     def settings(self) -> dict[str, Any]:
         chosen, controls = self.options, self.description.controls
         # Sampling has no test of convergence, so there is no tolerance to meet.
-        unused = ("samples", "threads", "iterations", "tolerance")
+        unused = ("samples", "iterations", "tolerance")
         settings = {name: value for name, value in super().settings().items() if name not in unused}
         settings["seed"] = divmod(chosen["seed"], 2**32)[::-1]
+        # Threads that take turns on a core would only wait for each other.
+        settings["threads"] = min(chosen["threads"], cpu.cores())
         limit = chosen["max_iterations"]
         updates = chosen["iterations"] or limit or _COLD_UPDATES
         settings["max_iterations"] = min(updates, limit or updates)
@@ -105,8 +108,8 @@ class MPPI(Solver):
         cause = super()._explain(status, fault, iterations, violation)
         if status is Status.CONSTRAINT_VIOLATED:
             return (
-                f"{cause} Sampling only penalises a constraint, and never meets an equality "
-                "exactly. Raise iterations, constraint_weight or constraint_tolerance."
+                f"{cause} Sampling only penalises a constraint, and is slow to meet an equality. "
+                "Raise iterations, constraint_weight or constraint_tolerance."
             )
         if status is Status.NOT_FINITE:
             _, stage, _ = fault

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
-from codegen.native import loader
+from codegen.native import cpu, loader
 from codegen.solution import Status
 from codegen.solvers import exchange, options
 from codegen.solvers.batch.items import SPLIT_IT, read_items, read_starts
@@ -32,7 +31,7 @@ def solve_batch(
     chunk_size: int | None,
 ) -> BatchSolution:
     if threads is None:
-        threads = _cores() if executor is None else 1
+        threads = min(cpu.cores(), MAX_THREADS) if executor is None else 1
     threads = options.whole(1, MAX_THREADS)(threads, "threads")
     if chunk_size is not None:
         chunk_size = options.whole(1)(chunk_size, "chunk_size")
@@ -56,11 +55,6 @@ def solve_batch(
             outputs, undesigned = found
     refused |= {item: (Status.NOT_CONVEX, cause) for item, cause in undesigned.items()}
     return _collect(solver, outputs, refused)
-
-
-def _cores() -> int:
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return min(len(allowed) if allowed else os.cpu_count() or 1, MAX_THREADS)
 
 
 def _collect(
