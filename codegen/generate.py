@@ -22,8 +22,10 @@ class ModelSource(Source):
         self.problem = problem
 
     def _generate(self, name: str) -> Program:
+        recipe = name.removesuffix("_float64")
+        precision = self.precision if recipe == name else "float64"
         with _DERIVING, keeping_ctrl_c():
-            code = RECIPES[name](self.problem, self.precision)
-            files = model_files(code, self.description, self.precision)
+            code = RECIPES[recipe](self.problem, precision)
+            files = model_files(code, self.description, precision)
         # A variant such as trajectory_exact differs in its generated code alone.
         return Program.assemble(name, f"desktop/{name.partition('_')[0]}.c", files)

@@ -16,7 +16,7 @@ from tests.test_lqr import affine, chase, random_data
 
 
 @cache
-def two_states():
+def two_states(precision="float64"):
     x, u = ca.SX.sym("x", 2), ca.SX.sym("u")
     defaults = {"A": [0, 1, 0, 0], "B": [0, 1], "Q": [1, 1], "d": [0, 0]}
     A, B, Q, d = symbols = [ca.SX.sym(name, len(value)) for name, value in defaults.items()]
@@ -28,7 +28,7 @@ def two_states():
         horizon=30,
         stage_cost=(ca.dot(x, Q * x) + u**2) / 2,
     )
-    return codegen.load(model)
+    return codegen.load(model, precision)
 
 
 def forever(lib, *point, **parameters):
@@ -98,6 +98,21 @@ def test_an_unweighted_integrator_has_no_stabilising_solution():
 def test_a_short_step_tends_to_the_continuous_gains(dt):
     solver = forever(two_states(), A=[1, dt, 0, 1], B=[0, dt])
     assert_allclose(solver.K, [[-1, -math.sqrt(3)]], rtol=2 * dt)
+
+
+def test_float32_has_the_slow_poles_of_float64():
+    fast = forever(two_states("float32"), A=[1, 1e-6, 0, 1], B=[0, 1e-6])
+    assert_allclose(fast.K, [[-1, -math.sqrt(3)]], rtol=1e-4)
+    leaking = forever(two_states("float32"), A=[1 - 1e-8, 0, 0, 2])
+    assert leaking.Vxx[0, 0] == pytest.approx(0.5e8, rel=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e-11, 1e11, 1e15])
+@pytest.mark.parametrize("weight", [0, 1])
+def test_the_units_of_the_states_do_not_matter(unit, weight):
+    plain = forever(two_states(), A=[1, 0.1, 0, 1], B=[0, 0.1], Q=[1, weight])
+    scaled = {"A": [1, 0.1 / unit, 0, 1], "B": [0, 0.1 * unit], "Q": [1, weight / unit**2]}
+    assert_allclose(forever(two_states(), **scaled).K * [1, unit], plain.K, rtol=1e-9)
 
 
 def test_the_point_must_be_an_equilibrium_of_the_given_parameters():

@@ -71,8 +71,8 @@ class TerminalExpansion:
 
 
 class Evaluator:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, expansion_program: str = "expansion") -> None:
+        self.source, self._expansion_program = source, expansion_program
 
     def next_state(self, x: Any, u: Any, parameters: Given = None, t: float = 0) -> Array:
         """The state one stage after x, under the control u."""
@@ -116,7 +116,7 @@ class Evaluator:
         shapes = [(nx,), (), (nz,), (nz, nx), (nz, nz), (), (nx,), (nz, nz)]
         if is_exact:
             return self._evaluate("expansion_exact", point, [*shapes, (nx, nz, nz)])
-        return self._evaluate("expansion", point, shapes)
+        return self._evaluate(self._expansion_program, point, shapes)
 
     def _evaluate(self, program: str, point: tuple[Array, Array], shapes: list[Any]) -> list[Array]:
         library, null = self.source.library(program), loader.ffi().NULL

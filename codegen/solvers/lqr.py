@@ -20,6 +20,9 @@ from codegen.solvers.evaluation import Evaluator
 from codegen.solvers.failures import explain
 from codegen.solvers.options import Option
 
+# In float32, a slow pole could not be told from one that does not decay.
+_DESIGN_PROGRAM = "expansion_float64"
+
 
 class Law(NamedTuple):
     k: Array
@@ -49,7 +52,7 @@ class LQR(Solver):
 
     @classmethod
     def programs(cls, description: Description) -> list[str]:
-        return ["lqr", "expansion"]
+        return ["lqr", _DESIGN_PROGRAM]
 
     @property
     def k(self) -> Array:
@@ -121,7 +124,8 @@ class LQR(Solver):
                 "that do not vary in time. Use a finite horizon."
             )
         x, u = np.split(reference[0], [about.nx])
-        expansion = Evaluator(self.source).expansion(x, u, self.parameters, gauss_newton=True)
+        model = Evaluator(self.source, _DESIGN_PROGRAM)
+        expansion = model.expansion(x, u, self.parameters, gauss_newton=True)
         law = Law(*stationary_law(expansion, x, about, self.source.precision))
         self._exchange.set("stationary_law", np.concatenate([law.k, law.K.ravel()]))
         return law
