@@ -12,14 +12,24 @@ Array = NDArray[np.float64]
 
 
 def numbers(value: Any, what: str) -> Array:
-    """A C-ordered float64 copy of `value`."""
+    """A C-ordered float64 copy of `value`. A masked entry is missing, so it is NaN."""
     try:
-        given = np.asarray(value)
+        given = np.asarray(_unmasked(value))
         if given.dtype.kind not in "biufO" or (given.dtype.kind == "O" and None in given):
             raise TypeError
         return np.array(given, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{what} must be real numbers, not {value!r:.80}.") from None
+
+
+def _unmasked(value: Any) -> Any:
+    if isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:
+        return [_unmasked(item) for item in value]
+    # The plain array is ruled out first, since NumPy imports np.ma on demand.
+    is_subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
+    if is_subclass and np.ma.is_masked(value):
+        return np.where(value.mask, np.nan, value.data)
+    return value
 
 
 def finite(array: Array, what: str) -> Array:

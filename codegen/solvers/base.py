@@ -90,10 +90,7 @@ class Solver(CompiledSolver):
             if self._is_stale or self._is_paused:
                 self._prepare()
             io = self._exchange
-            try:
-                io.state[:] = self._x0 if x0 is None else x0
-            except (TypeError, ValueError):
-                io.state[:] = arrays.vector(x0, len(io.state), "x0")
+            io.put_state(self._x0 if x0 is None else x0, "x0")
             if u_guess is None and x_guess is None and t0 is None and callback is None:
                 self._solution = self._unpublished = None
                 status = self._solve(io.driver)
@@ -124,10 +121,7 @@ class Solver(CompiledSolver):
             if self._is_stale or self._is_paused:
                 self._prepare()
             io = self._exchange
-            try:
-                io.state[:] = x
-            except (TypeError, ValueError):
-                io.state[:] = arrays.vector(x, len(io.state), "x")
+            io.put_state(x, "x")
             self._solution = self._unpublished = None
             status = self._control(io.driver, t or 0.0, iterations)
             if status == _RUNNING:

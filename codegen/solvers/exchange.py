@@ -41,8 +41,7 @@ class Exchange:
         whole = np.zeros(sum(map(math.prod, shapes)))
         result, state, self.control, self.x, self.u, self.K, self.free = arrays.split(whole, shapes)
         self.totals, self.fault, self.figures = result[TOTALS], result[FAULT], result[FIGURES]
-        # A memoryview takes nothing but nx doubles, which checks and copies in one quick step.
-        self.state: Any = state.data
+        self._state: Any = state.data
 
         self.library = library
         place = self._memory, c_sizes, loader.pointer(whole)
@@ -54,6 +53,14 @@ class Exchange:
     def copy(self) -> Exchange:
         """Another solver in the same state."""
         return Exchange(*self._layout, original=self)
+
+    def put_state(self, x: Any, what: str) -> None:
+        # A memoryview takes nothing but nx doubles, which checks and copies in one quick step.
+        # It would not see a subclass's mask.
+        try:
+            self._state[:] = x if type(x) is np.ndarray else None
+        except (TypeError, ValueError):
+            self._state[:] = arrays.vector(x, len(self._state), what)
 
     def set(self, name: str, values: Any) -> None:
         array = np.ascontiguousarray(values, np.float64)
