@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from codegen.arrays import Array
+
 
 @dataclass(frozen=True)
 class ParameterInfo:
@@ -13,6 +17,13 @@ class ParameterInfo:
     default: list[Any]  # `size` numbers; if per stage, one row of them or a row per stage
     per_stage: bool
     bounds: list[list[float]] | None  # [low, high] if the solver is free to optimise it
+    places: list[list[int]] | None = None  # of a matrix of symbols, each one's place in the vector
+
+    def flattened(self, values: Array) -> Array:
+        """With a matrix on the last two axes made into the vector of its entries."""
+        if not self.places or values.shape[-2:] != (len(self.places), len(self.places[0])):
+            return values
+        return values.reshape(*values.shape[:-2], self.size)[..., np.argsort(self.places, None)]
 
 
 @dataclass(frozen=True)

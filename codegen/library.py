@@ -24,6 +24,7 @@ from codegen.solvers.dp import DP
 from codegen.solvers.evaluation import Evaluator
 from codegen.solvers.lqr import LQR
 from codegen.solvers.mppi import MPPI
+from codegen.solvers.options import resolve
 from codegen.solvers.trajectory import GNMS, ILQR
 
 if TYPE_CHECKING:
@@ -44,9 +45,11 @@ class Library(Evaluator):
         self.name, self.precision = about.name, source.precision
         self.nx, self.nu, self.horizon = about.nx, about.nu, about.horizon
         self.states, self.controls = list(about.states), list(about.controls)
-        for solver in about.options:
-            if solver not in SOLVERS:
-                raise ModelError(f"{self.name}: options: {unknown_name('solver', solver, SOLVERS)}")
+        try:
+            for solver, given in about.options.items():
+                resolve(_solver_class(solver).option_table, solver, given)
+        except ValueError as error:
+            raise ModelError(f"{self.name}: options: {error}") from None
 
     def __repr__(self) -> str:
         return f"<Library {self.name}: nx={self.nx}, nu={self.nu}, {self.precision}>"

@@ -99,8 +99,9 @@ def sympy_expressions():
     ]  # fmt: skip
     return [
         *(getattr(sp, name)(a) for name in _UNARY.split()),
-        *(getattr(cfunctions, name)(a) for name in ("expm1", "log1p", "log2", "log10")),
+        *(getattr(cfunctions, name)(a) for name in ("expm1", "log1p", "log2", "log10", "exp2")),
         *(sp.Piecewise((a * b, condition), (b + 7, True)) for condition in conditions),
+        sp.KroneckerDelta(a, b), sp.Rem(a, b),
         cfunctions.hypot(a, b), sp.atan2(a, b), sp.Mod(a, b), sp.Min(a, b, 1), sp.Max(a, b, -1),
         sp.log(a, 3), sp.Heaviside(a, 1), sp.Piecewise((a, a > 1)),
         a**b, 2**a, a**3, a**-2, a**2.0, a**1.5, a**-0.5, a**101, a / b, sp.pi * a + sp.E,

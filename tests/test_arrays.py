@@ -1,10 +1,14 @@
 """Arrays as users hold them."""
 
+import casadi as ca
 import numpy as np
 import pytest
 import sympy as sp
 from numpy.testing import assert_array_equal
 
+from codegen import Model, Parameter, SolveError, load
+from codegen.solvers.batch.items import read_items
+from codegen.solvers.parameters import Parameters
 from tests.support import example
 
 FORMS = {
@@ -73,3 +77,34 @@ def test_a_solution_owns_its_arrays_and_leaves_the_arguments_alone():
     del solver
     assert_array_equal(first.u, kept)
     assert (x0 == 1).all() and not guess.any()
+
+
+def test_a_masked_entry_is_missing():
+    solver, x = example("pendulum").ilqr(), np.ma.array([0.1, 0.2], mask=[False, True])
+    for call in (solver.solve, solver.control):
+        with pytest.raises(SolveError, match="'rate' is not finite"):
+            call(x)
+    assert solver.solve_batch([x, np.ma.array([0.1, 0.2])]).converged.tolist() == [False, True]
+    with pytest.raises(ValueError, match="'damping' must not be NaN"):
+        solver.parameters["damping"] = x[1]
+
+
+@pytest.mark.parametrize("front_end", ["sympy", "casadi"])
+def test_a_matrix_parameter_takes_a_matrix(front_end):
+    if front_end == "sympy":
+        x, u = sp.Matrix(sp.symbols("x:2")), sp.Matrix(sp.symbols("u:3"))
+        A, B = sp.MatrixSymbol("A", 2, 2), sp.MatrixSymbol("B", 2, 3)
+    else:
+        x, u = ca.SX.sym("x", 2), ca.SX.sym("u", 3)
+        A, B = ca.SX.sym("A", 2, 2), ca.SX.sym("B", 2, 3)
+    As, Bs = np.arange(12.0).reshape(3, 2, 2), np.arange(18.0).reshape(3, 2, 3)
+    parameters = [Parameter(A, As[0].tolist()), Parameter(B, Bs[0], per_stage=True)]
+    model = Model(states=x, controls=u, parameters=parameters, next_state=A @ x + B @ u, horizon=2)
+    lib, x, u = load(model), [1, 10], [100, 1000, 10000]
+    assert_array_equal(lib.next_state(x, u), As[0] @ x + Bs[0] @ u)
+    assert_array_equal(lib.next_state(x, u, {"A": As[1], "B": Bs[1:]}), As[1] @ x + Bs[1] @ u)
+
+    own = Parameters(lib.source.description, horizon=2)
+    items, _ = read_items(np.zeros((3, 2)), 0, {"A": As}, own)
+    own["A"] = As[2]
+    assert_array_equal(items.shared[2], own.shared)

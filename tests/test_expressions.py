@@ -110,6 +110,9 @@ def test_constants_and_rounding(precision):
         (sp.acos(a / b), (49, 49), 0),
         (sp.floor(a**b), (10, 3), 1000),
         (sp.Piecewise((a, a < sp.oo), (0, True)) + sp.exp(-sp.oo * b**2), (2, 1), 2),
+        (sp.erfc(a), (8, 1), math.erfc(8)),
+        (a * sp.gamma(sp.Rational(1, 3)), (1, 1), math.gamma(1 / 3)),
+        (((a - 1) ** 2 * sp.Heaviside(a - 1)).diff(a), (4, 1), 6),
         (sp.sin(a), (2.0**100, 1), math.sin(2.0**100)),
     ]
     compiled = Compiled([a, b], [case[0] for case in cases], precision)

@@ -1,6 +1,7 @@
 """A faulty model is refused in the user's own names, and one that only looks faulty is not."""
 
 import math
+import pickle
 
 import casadi as ca
 import numpy as np
@@ -49,6 +50,7 @@ FAULTS = [
     ({"time": [t, p]}, "time must be one symbol"),
     ({"x0": [1]}, "x0 must have 2 entries"),
     ({"x0": [1, math.nan]}, "x0 must be finite"),
+    (SX | {"x0": [P, 0]}, "x0 must be real numbers, but uses the symbol 'p'"),
     ({"u_guess": [1, 2]}, r"u_guess .* \(5, 1\)"),
     ({"options": {"max_iterations": 3}}, "options must map solvers"),
     # Expressions
@@ -59,6 +61,7 @@ FAULTS = [
     (first(sp.Integral(sp.gamma(p), (p, 1, x))), "'Integral', which has no C equivalent"),
     (first(sp.I * x), "holds I, which is not a real number"),
     (first(sp.asin(2) * x), r"holds asin\(2\), which is not a real number"),
+    (first(sp.Heaviside(x).diff(x) * v), r"the impulse DiracDelta\(x\).*Piecewise"),
     (first(x / 0), "not a real number"),
     (first(sp.Eq(x, v)), r"the condition Eq\(x, v\) in place of a value"),
     (first("x + v"), r"\(str\).*Give an expression"),
@@ -83,6 +86,13 @@ FAULTS = [
     (ODE | {"dt": x}, "dt uses 'x'"),
     (ODE | {"states": x, "ode": -3 * x + u, "dt": 1, "x0": 1}, "substeps=3 or more.*radau"),
     (ODE | {"ode": [v, -1e300 * v]}, 'Set integrator="radau", since 10,000 substeps'),
+    (ODE | {"ode": [u - 1e3 * x - x * sp.sqrt(x**2 + v**2), v]}, "substeps=10[01] or more"),
+    (ODE | {"ode": [u - 1e3 * x, x - sp.sqrt(v)]}, "substeps=100 or more"),
+    (ODE | {"ode": [u, 1 - 1e12 * v**2]}, 'Set integrator="radau"'),
+    (
+        ODE | {"states": [angle.diff(), angle], "ode": [angle.diff(), u]},
+        "makes 'angle_dot' the rate of 'angle_dot', and not of 'angle'. List the states",
+    ),
     (ODE | {"states": angle, "ode": angle.diff()}, r"Derivative\(angle.*not a state"),
     (ODE | {"mass_matrix": [1, 2]}, r"shape \(2, 1\).*mass_matrix_full"),
     (ODE | {"mass_matrix": [[1, 0], [0]]}, "rows of one length"),
@@ -110,6 +120,8 @@ FAULTS = [
     ({"constraints": sp.Symbol("x", positive=True) >= 0}, "already decided.*assumption"),
     ({"constraints": (x < 0) | (x > 1)}, "not a relation"),
     (SX | {"constraints": X[0] != 0}, "not a relation"),
+    (SX | {"constraints": (X[0] ** 2 >= 0) <= 4}, "CasADi has already decided"),
+    (MX | {"constraints": ca.Opti.bounded(0, ca.fabs(UM), 4)}, "CasADi has already decided"),
     ({"constraints": t <= 1, "time": t}, "'t <= 1' has no state or control"),
     ({"terminal_constraints": u <= 1}, "'u <= 1' uses a control"),
     ({"constraints": Soft(x <= 1, v)}, "weights .* one is v"),
@@ -221,3 +233,35 @@ def test_options_may_hold_numpy_and_sympy_numbers():
     given = {"grid": [(-sp.pi, np.float32(1), sp.Integer(5))], "actions": np.array([3])}
     found = model({"options": {"dp": given}}).problem.description.options["dp"]
     assert repr(found) == repr({"grid": [[-math.pi, 1.0, 5]], "actions": [3]})
+
+
+def test_a_misspelt_option_is_refused_on_loading():
+    with pytest.raises(ModelError, match="options: Unknown gnms option 'horizn'"):
+        codegen.load(model({"options": {"gnms": {"horizn": 3}}}))
+
+
+@pytest.mark.parametrize("rate", [u - sp.sqrt(v), u - v * sp.sqrt(x**2 + v**2) + 9.81])
+def test_a_singular_start_is_not_taken_for_stiffness(rate):
+    assert model(ODE | {"ode": [v, rate]}).problem.integrator == "rk4"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [[1, 2], [3, 4]],
+        [np.array([1, 2, 3]), 4],
+        (sp.Matrix([1, 2]), ca.DM([3, 4])),
+        ca.SX([1, 2, 3, 4]),
+        [ca.MX(1), range(2, 5)],
+    ],
+)
+def test_numbers_take_every_form_of_a_vector(given):
+    states, weights = MANY[:4], Parameter(MANY[4:8], given)
+    change = {"states": states, "next_state": states, "x0": given, "parameters": weights}
+    about = model(change).problem.description
+    assert about.x0 == about.parameters[0].default == [1, 2, 3, 4]
+
+
+def test_a_sympy_model_pickles():
+    original = model(ODE | {"x0": [1, 2], "parameters": Parameter(p, 3), "u_max": p})
+    assert pickle.loads(pickle.dumps(original)).problem.description == original.problem.description

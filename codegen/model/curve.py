@@ -12,7 +12,7 @@ from codegen import arrays
 from codegen.arrays import Array
 from codegen.errors import unknown_name
 from codegen.limits import MAX_LOOKUP_KNOTS
-from codegen.model import tables
+from codegen.model import constants, tables
 
 _KINDS = ("linear", "cubic")
 
@@ -90,10 +90,7 @@ def _points(knots: Any, values: Any) -> tuple[Array, Array]:
 
 
 def _column(given: Any, what: str) -> Array:
-    items = given if isinstance(given, list | tuple) else [given]
-    if any(isinstance(item, ca.SX | ca.MX) for item in items):
-        raise ValueError(f"{what} must be real numbers, not symbols.")
-    array = arrays.finite(arrays.numbers(given, what), what)
+    array = arrays.finite(constants.numbers(given, what), what)
     if array.squeeze().ndim > 1:
         raise ValueError(f"{what} must be one row of numbers, but have shape {array.shape}.")
     return array.ravel()

@@ -57,7 +57,8 @@ class CasadiFrontEnd:
         except RuntimeError as error:
             raise ModelError(
                 f"{what} holds an MX operation that does not expand to SX, such as an integrator, "
-                "a solver or an interpolant. Write it with elementary operations or codegen.lookup."
+                "ca.solve or an interpolant. Write the model in SX symbols, with mass_matrix for "
+                "a linear system and codegen.lookup for a table."
             ) from error
         if any(map(math.isnan, graph.constants(found))):
             raise ModelError(
@@ -74,6 +75,9 @@ class CasadiFrontEnd:
     def implied_time(self) -> None:
         return None
 
+    def derivatives(self) -> list[tuple[ca.SX, ca.SX]]:
+        return []
+
     def relations(self, relation: Any, what: str) -> list[Relation]:
         scalars = ca.vertsplit(self.translate(relation, what))
         return [part for scalar in scalars for part in _split(scalar, what)]
@@ -82,8 +86,12 @@ class CasadiFrontEnd:
 def _split(relation: ca.SX, what: str) -> list[Relation]:
     if relation.is_op(ca.OP_AND):
         return _split(relation.dep(0), what) + _split(relation.dep(1), what)
-    if relation.is_one():  # CasADi proved it, as it does x * x >= 0
-        return []
+    if relation.is_one():
+        # In (0 <= v**2) <= 4, CasADi makes the first half 1, and the limit of 4 is lost.
+        raise ModelError(
+            f"{what} holds a relation that CasADi has already decided to be true, as it does "
+            "0 <= v**2 and 0 <= fabs(v). Leave that out, and write any other limit by itself."
+        )
     if relation.op() not in (*_INEQUALITIES, ca.OP_EQ):
         raise front_end.not_a_relation(what, relation)
     left, right, is_equality = relation.dep(0), relation.dep(1), relation.is_op(ca.OP_EQ)

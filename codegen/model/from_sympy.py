@@ -72,6 +72,15 @@ class SympyFrontEnd:
             return None
         return argument if (argument := arguments.pop()).is_Symbol else None
 
+    def derivatives(self) -> list[tuple[ca.SX, ca.SX]]:
+        return [
+            (self._symbols[symbol.expr], ours)
+            for symbol, ours in self._symbols.items()
+            if isinstance(symbol, sp.Derivative)
+            and symbol.derivative_count == 1
+            and symbol.expr in self._symbols
+        ]
+
     def relations(self, relation: Any, what: str) -> list[Relation]:
         if isinstance(relation, sp.And | sp.Tuple):
             return [part for item in relation.args for part in self.relations(item, what)]
@@ -93,7 +102,8 @@ class SympyFrontEnd:
         found = []
         for sides in zip(_scalars(left), _scalars(right), strict=True):
             low, high = (self.translate(side, what) for side in sides)
-            row = sp.Eq(*sides, evaluate=False) if left.is_Matrix else relation
+            kind = sp.Eq if is_equality else sp.Le
+            row = relation if sides[0] is left else kind(*sides, evaluate=False)
             # Printing walks a tree too, so only short relations are quoted.
             text = f"{row!s:.120}" if ca.n_nodes(low - high) < 40 else what
             found += [] if (low - high).is_zero() else [Relation(low, high, is_equality, text)]
@@ -139,18 +149,25 @@ class SympyFrontEnd:
         if node.is_Add:
             return self._sum(node.args)
         if node.is_Mul:
-            return self._product(node.args)
+            return ca.SX(0) if _is_void_impulse(node) else self._product(node.args)
+        if isinstance(node, sp.DiracDelta):
+            raise ModelError(
+                f"{what} holds the impulse {node!s:.80}, which comes from the derivative of a "
+                "step. Write the step with Piecewise, whose slope is zero."
+            )
         if node.is_Pow:
             return self._power(node.base, self._value(node.exp))
         if isinstance(node, Lookup):
             return ca.SX(node.curve(self._value(node.args[0])))
         name = type(node).__name__
-        if name not in FUNCTIONS:
-            raise ModelError(
-                f"{what} uses '{name}', which has no C equivalent here. Write it with elementary "
-                "functions, Abs, Min, Max or Piecewise."
-            )
-        return FUNCTIONS[name](*map(self._value, node.args))
+        if name in FUNCTIONS:
+            return FUNCTIONS[name](*map(self._value, node.args))
+        if node.is_number and (constant := node.evalf(20)).is_Float:  # such as gamma(1/3)
+            return ca.SX(float(constant))
+        raise ModelError(
+            f"{what} uses '{name}', which has no C equivalent here. Write it with elementary "
+            "functions, Abs, Min, Max or Piecewise."
+        )
 
     def _derivative(self, node: sp.Derivative, what: str) -> ca.SX:
         """What sympy leaves undone, as it does with Abs of a symbol that might be complex."""
@@ -228,7 +245,19 @@ def _scalars(value: Any) -> list[Any]:
 
 def _operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
     is_known = isinstance(node, _COMPOUND) or type(node).__name__ in FUNCTIONS
-    return node.args if is_known and not isinstance(node, _SYMBOLS) else ()
+    is_whole = isinstance(node, _SYMBOLS) or (node.is_Mul and _is_void_impulse(node))
+    return node.args if is_known and not is_whole else ()
+
+
+def _is_void_impulse(product: sp.Mul) -> bool:
+    """As in q² δ(q), which the force of a one-sided spring q² Heaviside(q) holds."""
+    return any(
+        sp.cancel(base / impulse.args[0]).is_Number
+        for impulse in product.args
+        if isinstance(impulse, sp.DiracDelta)
+        for base, power in (factor.as_base_exp() for factor in product.args)
+        if power.is_Number and power > sum(impulse.args[1:])
+    )
 
 
 def _evaluate(node: sp.Basic, what: str) -> sp.Basic:

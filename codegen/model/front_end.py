@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import KeysView, ValuesView
 from typing import Any, NamedTuple, Protocol
 
 import casadi as ca
@@ -32,6 +33,9 @@ class FrontEnd(Protocol):
     def implied_time(self) -> Any:
         """The undeclared symbol that the declared ones are functions of, or None."""
 
+    def derivatives(self) -> list[tuple[ca.SX, ca.SX]]:
+        """Each declared symbol whose derivative is declared too, with that derivative."""
+
     def relations(self, relation: Any, what: str) -> list[Relation]:
         """The scalar relations that one entry of `constraints` stands for."""
 
@@ -40,7 +44,7 @@ def entries(value: Any) -> list[Any]:
     """The items of nested lists, tuples and NumPy arrays, or `value` alone."""
     if isinstance(value, np.ndarray):
         return entries(value.tolist())
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range | KeysView | ValuesView):
         return [entry for item in value for entry in entries(item)]
     return [value]
 

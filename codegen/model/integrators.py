@@ -6,13 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import casadi as ca
 import numpy as np
 
 from codegen.arrays import Array
-from codegen.errors import ModelError
-from codegen.limits import MAX_SUBSTEPS
-from codegen.model.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -64,46 +60,3 @@ def explicit_step(
             x = x + (weight * h) * rate
             points.append((weight * h, point, fraction))
     return x, points
-
-
-# The gap between one step and two half steps, relative to their size, that counts as gross.
-_GROSS_GAP = 0.2
-
-
-def refuse_if_stiff(problem: Problem, p: ca.DM) -> None:
-    """Compare the Jacobians of one RK4 step and of two half steps, at the default start."""
-    description, fraction = problem.description, ca.SX.sym("fraction")
-    rate = problem.at_time(problem.dynamics, fraction)
-    ode = ca.Function("ode", [problem.x, problem.u, problem.p, fraction], [rate])
-    dt = float(ca.Function("dt", [problem.p], [problem.dt])(p))
-    u = np.array(description.u_guess[0])
-
-    x = ca.MX.sym("x", description.nx)
-    ends = [
-        explicit_step(lambda at, when: ode(at, u, p, when), x, dt, TABLEAUS["rk4"], substeps)[0]
-        for substeps in (1, 2)
-    ]
-    jacobians = ca.Function("jacobians", [x], [ca.jacobian(y, x) for y in (ode(x, u, p, 0), *ends)])
-    continuous, whole, halves = (matrix.full() for matrix in jacobians(description.x0))
-    if not np.isfinite(continuous).all():
-        return  # a singular start, which the solver reports better
-
-    def radius(matrix: Any) -> float:
-        """Eigenvalues do not depend on the states' units, as a norm would."""
-        return float(np.abs(np.linalg.eigvals(matrix)).max())
-
-    if np.isfinite(whole).all() and np.isfinite(halves).all():
-        is_gross = radius(whole - halves) > _GROSS_GAP * max(1, radius(halves))
-    else:
-        is_gross = radius(continuous) * dt > 1
-    if is_gross:
-        needed = max(2, int(np.ceil(radius(continuous) * dt)))
-        fix = (
-            f'Set substeps={needed} or more, or integrator="radau".'
-            if needed <= MAX_SUBSTEPS
-            else f'Set integrator="radau", since {MAX_SUBSTEPS:,} substeps would be too few.'
-        )
-        raise ModelError(
-            f"one RK4 step of dt={dt:g} differs grossly from two half steps at the start, so the "
-            f'model is too stiff for it. {fix} To keep the single step, set integrator="rk4".'
-        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import casadi as ca
@@ -12,6 +13,7 @@ from codegen import arrays
 from codegen.description import ParameterInfo
 from codegen.errors import ModelError
 from codegen.limits import MAX_FREE_PARAMETERS, MAX_PARAMETERS
+from codegen.model import constants
 from codegen.model.declarations import Parameter
 from codegen.model.front_end import FrontEnd, check_count, entries
 
@@ -48,15 +50,31 @@ def _describe(parameter: Parameter, symbols: ca.SX, horizon: int) -> ParameterIn
     size = symbols.numel()
     name = str(parameter.name or _common_name([str(symbol) for symbol in ca.vertsplit(symbols)]))
     what = f"the default of '{name}'"
+    info = ParameterInfo(name, size, [], bool(parameter.per_stage), None, _places(parameter, size))
     if parameter.per_stage:
-        default = arrays.rows(parameter.default, (horizon + 1, horizon), size, what)
+        given = info.flattened(constants.numbers(parameter.default, what))
+        default = arrays.rows(given, (horizon + 1, horizon), size, what)
         default = default[:1] if (default == default[0]).all() else default
     else:
-        default = arrays.vector(parameter.default, size, what, broadcast=True)
+        default = _vector(info, parameter.default, what)
     if np.isnan(default).any():
         raise ModelError(f"{what} is NaN.")
-    bounds = _bounds(parameter, name, default)
-    return ParameterInfo(name, size, default.tolist(), bool(parameter.per_stage), bounds)
+    return replace(info, default=default.tolist(), bounds=_bounds(parameter, info, default))
+
+
+def _places(parameter: Parameter, size: int) -> list[list[int]] | None:
+    """CasADi counts a matrix's entries column by column, and the others row by row."""
+    shape: tuple[int, ...] = getattr(parameter.symbol, "shape", ())
+    if len(shape) != 2 or 1 in shape or shape[0] * shape[1] != size:
+        return None
+    is_casadi = isinstance(parameter.symbol, ca.SX | ca.MX)
+    places = np.arange(size).reshape([int(n) for n in shape], order="F" if is_casadi else "C")
+    return list(places.tolist())
+
+
+def _vector(info: ParameterInfo, value: Any, what: str) -> arrays.Array:
+    value = info.flattened(constants.numbers(value, what)) if info.places else value
+    return constants.vector(value, info.size, what)
 
 
 def _common_name(names: list[str]) -> str:
@@ -69,7 +87,10 @@ def _common_name(names: list[str]) -> str:
     return stem
 
 
-def _bounds(parameter: Parameter, name: str, default: arrays.Array) -> list[list[float]] | None:
+def _bounds(
+    parameter: Parameter, info: ParameterInfo, default: arrays.Array
+) -> list[list[float]] | None:
+    name = info.name
     if not parameter.free:
         if parameter.bounds is not None:
             raise ModelError(f"'{name}' has bounds but is not optimised. Add free=True.")
@@ -81,7 +102,7 @@ def _bounds(parameter: Parameter, name: str, default: arrays.Array) -> list[list
     if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:
         raise ModelError(f"{what} must be a pair (low, high).")
     low, high = (
-        arrays.vector(absent if side is None else side, len(default), what, broadcast=True)
+        _vector(info, absent if side is None else side, what)
         for side, absent in zip(given, (-np.inf, np.inf), strict=True)
     )
     if not ((low <= default) & (default <= high) & np.isfinite(default)).all():

@@ -23,6 +23,16 @@ def _sinc(x: ca.SX) -> ca.SX:
     return ca.if_else(ca.fabs(x) < 0.25, series, ca.sin(x) / x)
 
 
+def _erfc(x: ca.SX) -> ca.SX:
+    # In the tail 1 - erf(x) cancels, so a continued fraction takes over.
+    far = ca.fmin(ca.fmax(x, 1), 30)
+    fraction = ca.SX(math.inf)
+    for n in range(20, -1, -1):
+        fraction = 2 * far**2 + (4 * n + 1) - (2 * n + 1) * (2 * n + 2) / fraction
+    tail = 2 / math.sqrt(math.pi) * far * ca.exp(-(far**2)) / fraction
+    return ca.if_else(x > 2, tail, 1 - ca.erf(x))
+
+
 def _piecewise(*pairs: tuple[ca.SX, ca.SX]) -> ca.SX:
     result = ca.SX(math.nan)
     for value, condition in reversed(pairs):
@@ -52,6 +62,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "log": lambda x, base=math.e: ca.log(x) / ca.log(base),
     "log2": lambda x: ca.log(x) / math.log(2),
     "log10": lambda x: ca.log(x) / math.log(10),
+    "exp2": lambda x: 2**x,
     "sec": _reciprocal_of(ca.cos),
     "csc": _reciprocal_of(ca.sin),
     "cot": lambda x: ca.cos(x) / ca.sin(x),
@@ -65,14 +76,16 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "acsch": _of_reciprocal(ca.asinh),
     "acoth": _of_reciprocal(ca.atanh),
     "sinc": _sinc,
-    "erfc": lambda x: 1 - ca.erf(x),
+    "erfc": _erfc,
     "Abs": ca.fabs,
     "ceiling": ca.ceil,
     "frac": lambda x: x - ca.floor(x),
     "Mod": _mod,
+    "Rem": ca.fmod,
     "Min": lambda *args: reduce(ca.fmin, args),
     "Max": lambda *args: reduce(ca.fmax, args),
     "Heaviside": _heaviside,
+    "KroneckerDelta": lambda a, b: a == b,
     "Piecewise": _piecewise,
     "ExprCondPair": lambda value, condition: (value, condition),
     "ITE": ca.if_else,

@@ -54,6 +54,7 @@ class Parameters(MutableMapping[str, Any]):
         if isinstance(value, float) and shape == (1,):
             return np.array([value])
         what = f"The parameter '{info.name}'"
+        value = info.flattened(arrays.numbers(value, what)) if info.places else value
         if info.per_stage:
             return arrays.rows(value, (self._horizon + 1, self._horizon), info.size, what)
         return arrays.vector(value, info.size, what, broadcast=True)
@@ -131,11 +132,10 @@ def at_one_stage(description: Description, given: Mapping[str, Any] | None) -> A
     if isinstance(given, Parameters) and given.description is description:
         return np.concatenate([given.shared, given.per_stage[0]])
     values = Parameters(description, horizon=1)
-    widths = {info.name: info.size for info in description.parameters if info.per_stage}
     for name, value in by_name(given).items():
-        if name in widths:
-            table = arrays.numbers(value, f"The parameter '{name}'")
-            has_rows = table.shape[1:] == (widths[name],) or (table.ndim, widths[name]) == (1, 1)
+        if (info := values.slot(name)[0]).per_stage:
+            table = info.flattened(arrays.numbers(value, f"The parameter '{name}'"))
+            has_rows = table.shape[1:] == (info.size,) or (table.ndim, info.size) == (1, 1)
             value = table[0] if has_rows and len(table) else table
         values[name] = value
     return np.concatenate([values.shared, values.per_stage[0]])

@@ -101,7 +101,7 @@ def _by_name(given: Any, count: int, own: Parameters) -> dict[str, tuple[Array, 
 
 def _values(info: ParameterInfo, value: Any, count: int, own: Parameters) -> tuple[Array, bool]:
     what, size, knots = f"The parameter '{info.name}'", info.size, len(own.per_stage)
-    array = arrays.numbers(value, what)
+    array = info.flattened(arrays.numbers(value, what))
     for_all = None
     with suppress(ValueError):
         is_wrapped = info.per_stage and array.ndim == 3 and len(array) == 1
