@@ -11,6 +11,7 @@ MAX_LOOKUP_KNOTS = 100_000
 # Operations in the model as written, and in one derivative generated from it.
 MAX_MODEL_OPERATIONS = 200_000
 MAX_ROUTINE_OPERATIONS = 500_000
+MAX_THREADS = 1024
 MAX_WORKSPACE_BYTES = 8 * 2**30
 MAX_EXPORTED_VALUES = 1_000_000  # in the table of DP or of an MDP
 MAX_SIMULATION_STEPS = 10_000_000

@@ -25,6 +25,9 @@ class Status(StrEnum):
     RUNNING = "running"
 
 
+STATUSES = tuple(Status)  # by their numbers in C
+
+
 @dataclass(slots=True, eq=False)
 class Solution:
     """A plan, with the feedback law `u[k] + K[k] @ (x - x[k])` about it."""

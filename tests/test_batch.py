@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from codegen import Status
-from codegen.solvers.batch import progress
+from codegen import Status, progress
 from tests.loops import assert_same, cart, ctrl_c_after, endless_solver, starts
 from tests.support import example, one_step
 

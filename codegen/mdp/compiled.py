@@ -14,7 +14,7 @@ from codegen.mdp.process import Estimate, Indices, Mask, Matrix, Process
 from codegen.native import loader
 from codegen.native.cache import compiled
 from codegen.native.program import Program
-from codegen.solution import Status
+from codegen.solution import STATUSES, Status
 
 OVERFLOW = "the values overflow float64. Scale the rewards down."
 # The C returns after about this many products, which is when Python sees a Ctrl-C.
@@ -79,7 +79,7 @@ def sweep(
     figures, status, rounds = np.zeros(3), Status.RUNNING, 0
     while status is Status.RUNNING and rounds < most_rounds:
         last = min(rounds + stride, most_rounds)
-        status = list(Status)[c.mdp_sweep(loader.pointer(figures), sweeps, view.pointer, last)]
+        status = STATUSES[c.mdp_sweep(loader.pointer(figures), sweeps, view.pointer, last)]
         watcher(int(figures[0]) - rounds, float(figures[1]), int(figures[2]))
         rounds = int(figures[0])
 

@@ -30,7 +30,7 @@ _INSTALL = (
     "install gcc`; macOS: `xcode-select --install`; Windows: use WSL), or set CC to one."
 )
 # One compiler process per core, however many programs are being built.
-_CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
+_CORES = threading.BoundedSemaphore(cpu.cores())
 
 
 @dataclass(frozen=True)

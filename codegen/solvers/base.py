@@ -17,11 +17,10 @@ from codegen import arrays
 from codegen.arrays import Array
 from codegen.errors import SolveError
 from codegen.native.source import Source
-from codegen.solution import Solution, Status
+from codegen.solution import STATUSES, Solution, Status
 from codegen.solvers import options
 from codegen.solvers.batch.run import solve_batch
 from codegen.solvers.batch.solution import BatchSolution
-from codegen.solvers.compiled import COMMON_OPTIONS as COMMON_OPTIONS
 from codegen.solvers.compiled import CompiledSolver
 
 if TYPE_CHECKING:
@@ -29,9 +28,8 @@ if TYPE_CHECKING:
 
 Callback = Callable[[dict[str, float]], None]
 
-_STATUSES = list(Status)
-_FIRST_FAILURE = _STATUSES.index(Status.BAD_STATE)
-_RUNNING = _STATUSES.index(Status.RUNNING)
+_FIRST_FAILURE = STATUSES.index(Status.BAD_STATE)
+_RUNNING = STATUSES.index(Status.RUNNING)
 _FIELDS = attrgetter(*(field.name for field in fields(Solution)))
 _PAUSE_SECONDS = 0.05
 _check_iterations = options.whole(1)
@@ -158,8 +156,7 @@ class Solver(CompiledSolver):
                 arrays.rows(x_guess, (N + 1,), about.nx, "x_guess"), "x_guess"
             )
         t0 = 0 if t0 is None else _time(t0, "t0")
-        if not (callback is None or callable(callback)):
-            raise ValueError(f"callback must be a function, not {callback!r:.80}.")
+        options.callback(callback)
         pause = _PAUSE_SECONDS if callback is None else 0
         self._solution = self._unpublished = None
         status = io.library.codegen_solve_with(
@@ -170,8 +167,7 @@ class Solver(CompiledSolver):
     def _resume(self, status: int, callback: Callback | None) -> int:
         """The C pauses now and then, which is when Python sees a Ctrl-C."""
         io = self._exchange
-        try:
-            self._is_paused = True
+        with self._paused():
             while True:
                 cost, iterations, violation, _ = io.totals.tolist()
                 if callback is not None and iterations:
@@ -182,15 +178,13 @@ class Solver(CompiledSolver):
                 if status != _RUNNING:
                     return status
                 status = io.library.codegen_resume(io.driver)
-        finally:
-            self._is_paused = False
 
     def _collect(self, status: int) -> Solution:
         io = self._exchange
         cost, iterations, violation, seconds = io.totals.tolist()
         solution = Solution(
             io.x.copy(), io.u.copy(), io.K.copy(), cost, math.trunc(iterations), violation,
-            _STATUSES[status], status == 0, seconds, {},
+            STATUSES[status], status == 0, seconds, {},
         )  # fmt: skip
         return self._extended(solution) if self._free or self._extras else solution
 

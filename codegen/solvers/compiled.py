@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from types import MappingProxyType
 from typing import Any, ClassVar
@@ -13,7 +14,6 @@ import numpy as np
 
 from codegen.arrays import Array
 from codegen.description import Description
-from codegen.limits import MAX_HORIZON
 from codegen.native.source import Source
 from codegen.solution import Solution, Status
 from codegen.solvers import options
@@ -22,18 +22,9 @@ from codegen.solvers.failures import explain
 from codegen.solvers.options import Option
 from codegen.solvers.parameters import Parameters, by_name, for_horizon
 
-COMMON_OPTIONS = {
-    "horizon": Option(None, options.whole(1, MAX_HORIZON)),
-    "max_iterations": Option(1, options.whole(1)),
-    "tolerance": Option(None, options.positive),
-    "constraint_tolerance": Option(None, options.positive),
-    "time_limit": Option(math.inf, options.or_infinite(options.positive)),
-    "shift": Option(True, options.flag),
-}
-
 
 class CompiledSolver:
-    """A solver owns its parameters and memory. Calls from several threads take turns."""
+    """What a kind of solver overrides is here. `Solver` adds the calls, the same for all."""
 
     name: ClassVar[str]
     option_table: ClassVar[Mapping[str, Option]]
@@ -84,8 +75,11 @@ class CompiledSolver:
 
     def settings(self) -> dict[str, Any]:
         """The numbers and arrays that the C is given by name."""
-        given = {name: value for name, value in self.options.items() if value is not None}
-        return {name: value for name, value in given.items() if name != "horizon"}
+        return {
+            name: value
+            for name, value in self.options.items()
+            if value is not None and self.option_table[name].is_setting
+        }
 
     def __repr__(self) -> str:
         return f"<{self.name} solver for {self.description.name}, horizon {self.horizon}>"
@@ -121,6 +115,14 @@ class CompiledSolver:
         if self._is_stale:
             self._design()
             self._is_stale = False
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
 
     def _refuse_if_paused(self) -> None:
         if self._is_paused:

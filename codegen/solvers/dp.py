@@ -20,12 +20,10 @@ from codegen.errors import SolveError
 from codegen.native import loader
 from codegen.native.source import Source
 from codegen.progress import Progress
-from codegen.solution import Solution, Status
+from codegen.solution import STATUSES, Solution, Status
 from codegen.solvers import grids, options
-from codegen.solvers.base import COMMON_OPTIONS, Callback, Solver
-from codegen.solvers.options import Option
-
-_STATUSES = list(Status)
+from codegen.solvers.base import Callback, Solver
+from codegen.solvers.options import COMMON_OPTIONS, Option
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +68,10 @@ class DP(Solver):
     name = "dp"
     option_table = COMMON_OPTIONS | {
         "max_iterations": Option(10_000, COMMON_OPTIONS["max_iterations"].check),
-        "grid": Option(None, options.unchecked),
-        "actions": Option(21, options.unchecked),
+        "grid": Option(None, options.unchecked, is_setting=False),
+        "actions": Option(21, options.unchecked, is_setting=False),
         "discount": Option(0.99, _discount),
-        "periodic": Option((), options.unchecked),
+        "periodic": Option((), options.unchecked, is_setting=False),
     }
     figures = ("error",)
 
@@ -100,10 +98,8 @@ class DP(Solver):
         return [self.horizon, *(axis.points for axis in self.state_axes + self.control_axes)]
 
     def settings(self) -> dict[str, Any]:
-        laid_out = ("grid", "actions", "periodic")
-        plain = {name: value for name, value in super().settings().items() if name not in laid_out}
         axes = [(a.low, a.high, a.is_periodic) for a in self.state_axes + self.control_axes]
-        return plain | {"axes": axes}
+        return super().settings() | {"axes": axes}
 
     @property
     def is_designed_in_python(self) -> bool:
@@ -196,7 +192,7 @@ class DP(Solver):
             raise ValueError(f"{about.name}: dp needs parameters that are the same at each stage.")
         self._work = None
         begun = self._exchange.get("begin", 1 + 2 * about.nu)
-        status, ranges = _STATUSES[int(begun[0])], begun[1:].reshape(-1, 2)
+        status, ranges = STATUSES[int(begun[0])], begun[1:].reshape(-1, 2)
         for name, ends in zip(about.controls, ranges, strict=True):
             if status is Status.RUNNING and not np.isfinite(ends).all():
                 raise ValueError(
@@ -209,15 +205,14 @@ class DP(Solver):
     def _tabulate(self, callback: Callback | None) -> _Work:
         """Go on from where the table stands, which a Ctrl-C leaves intact."""
         self._refuse_if_paused()
-        if not (callback is None or callable(callback)):
-            raise ValueError(f"callback must be a function, not {callback!r:.80}.")
+        options.callback(callback)
         work, progress = self._current_work(), Progress(f"{self.description.name}: dp")
         points = math.prod(axis.points for axis in self.state_axes)
         deadline = time.perf_counter() + self.options["time_limit"]
         while work.status in (Status.RUNNING, Status.TIME_LIMIT):
             started = time.perf_counter()
             code, filled, rounds, error, switches = self._exchange.get("work", 5).tolist()
-            status, ended = _STATUSES[int(code)], time.perf_counter()
+            status, ended = STATUSES[int(code)], time.perf_counter()
             if status is Status.RUNNING and rounds >= self.options["max_iterations"]:
                 status = Status.MAX_ITERATIONS
             is_late = status is Status.RUNNING and ended >= deadline
@@ -231,7 +226,7 @@ class DP(Solver):
                 progress(f"transitions of {filled / points:.0%} of {points:,} points")
             if is_late:
                 break
-        self._exchange.set("table_status", _STATUSES.index(work.status))
+        self._exchange.set("table_status", STATUSES.index(work.status))
         return work
 
     def _report(
@@ -241,11 +236,8 @@ class DP(Solver):
             progress(f"iteration {work.iterations:,}, error {work.error_bound:.2g}")
             return
         figures = {"iteration": work.iterations, "error": work.error_bound, "switches": switches}
-        try:
-            self._is_paused = True
+        with self._paused():
             callback(figures)
-        finally:
-            self._is_paused = False
 
     def _explain(
         self, status: Status, fault: Sequence[float], iterations: int, violation: float

@@ -13,12 +13,12 @@ from codegen.arrays import Array
 from codegen.description import Description
 from codegen.errors import SolveError
 from codegen.native.source import Source
-from codegen.solution import Status
+from codegen.solution import STATUSES, Status
 from codegen.solvers import options
-from codegen.solvers.base import COMMON_OPTIONS, Solver
+from codegen.solvers.base import Solver
 from codegen.solvers.evaluation import Evaluator
 from codegen.solvers.failures import explain
-from codegen.solvers.options import Option
+from codegen.solvers.options import COMMON_OPTIONS, Option
 
 # In float32, a slow pole could not be told from one that does not decay.
 _DESIGN_PROGRAM = "expansion_float64"
@@ -40,9 +40,12 @@ class LQR(Solver):
 
     name = "lqr"
     option_table = COMMON_OPTIONS | {
-        "horizon": Option(None, options.or_infinite(COMMON_OPTIONS["horizon"].check)),
-        "x_ref": Option(0, arrays.numbers),
-        "u_ref": Option(0, arrays.numbers),
+        "horizon": Option(
+            None, options.or_infinite(COMMON_OPTIONS["horizon"].check), is_setting=False
+        ),
+        "tolerance": options.UNUSED_TOLERANCE,
+        "x_ref": Option(0, arrays.numbers, is_setting=False),
+        "u_ref": Option(0, arrays.numbers, is_setting=False),
     }
 
     def __init__(self, source: Source, **given: Any) -> None:
@@ -79,10 +82,7 @@ class LQR(Solver):
         return np.hstack([arrays.finite(x, "x_ref"), arrays.finite(u, "u_ref")])
 
     def settings(self) -> dict[str, Any]:
-        # One pass is exact, so there is no tolerance to meet.
-        unused = ("x_ref", "u_ref", "tolerance")
-        plain = {name: value for name, value in super().settings().items() if name not in unused}
-        return plain | {"reference": self.reference}
+        return super().settings() | {"reference": self.reference}
 
     def _set(self, name: str, values: Any) -> None:
         with self._lock:
@@ -108,7 +108,7 @@ class LQR(Solver):
         nx, nu, N = self.description.nx, self.description.nu, self.horizon
         # In a copy, since a design overwrites the plan and depends on the last call's time.
         found = copy(self)._exchange.get("law", 4 + (N + 1) * (nu + nu * nx + nx * nx))
-        if (status := list(Status)[int(found[0])]) is not Status.RUNNING:
+        if (status := STATUSES[int(found[0])]) is not Status.RUNNING:
             cause = explain(self.description, status, found[1:4].tolist(), 0, 0)
             raise SolveError(f"{self.description.name}: lqr: {cause}")
         k, K, Vxx = np.split(found[4:].reshape(N + 1, -1), [nu, nu + nu * nx], axis=1)

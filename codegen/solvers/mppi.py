@@ -15,12 +15,10 @@ from codegen.native import cpu
 from codegen.solution import Solution, Status
 from codegen.solvers import options
 from codegen.solvers.base import Solver
-from codegen.solvers.compiled import COMMON_OPTIONS
-from codegen.solvers.options import Option
+from codegen.solvers.options import COMMON_OPTIONS, Option
 
 # float32 counts exactly up to here.
 MAX_SAMPLES = 2**24
-MAX_THREADS = 1024
 # Updates in a call, unless the user chose: from the first guess, and from the last plan.
 _COLD_UPDATES, _WARM_UPDATES = 100, 1
 _MIXTURE_CORRELATION = 0.7
@@ -56,17 +54,18 @@ class MPPI(Solver):
 
     name = "mppi"
     option_table = COMMON_OPTIONS | {
-        "samples": Option(1024, options.whole(1, MAX_SAMPLES)),
+        "tolerance": options.UNUSED_TOLERANCE,
+        "samples": Option(1024, options.whole(1, MAX_SAMPLES), is_setting=False),
         "sigma": Option(None, _finite_array),
         "temperature": Option(None, _magnitude),
-        "iterations": Option(None, options.whole(1)),
+        "iterations": Option(None, options.whole(1), is_setting=False),
         "max_iterations": Option(None, options.whole(1)),
         "base": Option(None, _finite_array),
         "mixture": Option(None, options.flag),
         "correlation": Option(None, _correlation),
         "constraint_weight": Option(None, _magnitude),
         "seed": Option(0, options.whole(0, 2**64 - 1)),
-        "threads": Option(1, options.whole(1, MAX_THREADS)),
+        "threads": Option(1, options.threads),
     }
     figures = ("effective_samples", "free_energy", "temperature")
     solution_type = MPPISolution
@@ -77,9 +76,7 @@ class MPPI(Solver):
 
     def settings(self) -> dict[str, Any]:
         chosen, controls = self.options, self.description.controls
-        # Sampling has no test of convergence, so there is no tolerance to meet.
-        unused = ("samples", "iterations", "tolerance")
-        settings = {name: value for name, value in super().settings().items() if name not in unused}
+        settings = super().settings()
         settings["seed"] = divmod(chosen["seed"], 2**32)[::-1]
         # Threads that take turns on a core would only wait for each other.
         settings["threads"] = min(chosen["threads"], cpu.cores())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.errors import unknown_name
+from codegen.limits import MAX_HORIZON, MAX_THREADS
 
 Check = Callable[[Any, str], Any]
 
@@ -19,6 +20,7 @@ Check = Callable[[Any, str], Any]
 class Option:
     default: Any  # None leaves the choice to the model or the runtime
     check: Check
+    is_setting: bool = True  # whether the C is given it by this name
 
 
 def resolve(table: Mapping[str, Option], solver: str, *layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,3 +80,22 @@ def one_of(*choices: str) -> Check:
 def unchecked(value: Any, name: str) -> Any:
     """For an array, which the solver checks once it knows the sizes."""
     return value
+
+
+def callback(value: Any) -> None:
+    if not (value is None or callable(value)):
+        raise ValueError(f"callback must be a function, not {value!r:.80}.")
+
+
+threads = whole(1, MAX_THREADS)
+
+COMMON_OPTIONS = {
+    "horizon": Option(None, whole(1, MAX_HORIZON), is_setting=False),
+    "max_iterations": Option(1, whole(1)),
+    "tolerance": Option(None, positive),
+    "constraint_tolerance": Option(None, positive),
+    "time_limit": Option(math.inf, or_infinite(positive)),
+    "shift": Option(True, flag),
+}
+# For a method that has no test of convergence.
+UNUSED_TOLERANCE = Option(None, positive, is_setting=False)

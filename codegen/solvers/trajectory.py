@@ -6,8 +6,8 @@ from typing import Any
 
 from codegen.description import Description
 from codegen.solvers import options
-from codegen.solvers.base import COMMON_OPTIONS, Solver
-from codegen.solvers.options import Option
+from codegen.solvers.base import Solver
+from codegen.solvers.options import COMMON_OPTIONS, Option
 
 # `Hessian` in runtime/trajectory/state.h.
 _HESSIANS = ("auto", "gauss-newton", "exact")

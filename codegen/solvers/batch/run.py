@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from codegen.limits import MAX_THREADS
 from codegen.native import cpu, loader
-from codegen.solution import Status
+from codegen.progress import progress_bar
+from codegen.solution import STATUSES, Status
 from codegen.solvers import exchange, options
 from codegen.solvers.batch.items import SPLIT_IT, read_items, read_starts
 from codegen.solvers.batch.local import Outputs, solve_here
-from codegen.solvers.batch.progress import progress
 from codegen.solvers.batch.remote import solve_through
 from codegen.solvers.batch.solution import BatchSolution
 from codegen.solvers.compiled import CompiledSolver
-
-MAX_THREADS = 1024
-_STATUSES = np.array(list(Status), object)
 
 
 def solve_batch(
@@ -32,7 +30,7 @@ def solve_batch(
 ) -> BatchSolution:
     if threads is None:
         threads = min(cpu.cores(), MAX_THREADS) if executor is None else 1
-    threads = options.whole(1, MAX_THREADS)(threads, "threads")
+    threads = options.threads(threads, "threads")
     if chunk_size is not None:
         chunk_size = options.whole(1)(chunk_size, "chunk_size")
     if not (executor is None or isinstance(executor, Executor)):
@@ -47,7 +45,7 @@ def solve_batch(
         solver._refuse_if_paused()
         items, refused = read_items(starts, t0, parameters, solver.parameters)
 
-    with progress(solver.description.name, len(starts) - len(refused)) as advance:
+    with progress_bar(solver.description.name, len(starts) - len(refused)) as advance:
         if executor is None:
             outputs, undesigned = solve_here(solver, items, threads, advance)
         else:
@@ -61,7 +59,7 @@ def _collect(
     solver: CompiledSolver, outputs: Outputs, refused: dict[int, tuple[Status, str]]
 ) -> BatchSolution:
     cost, iterations, violation, seconds = outputs.results[:, exchange.TOTALS].T.copy()
-    status, converged = _STATUSES[outputs.status], outputs.status == 0
+    status, converged = np.array(STATUSES, object)[outputs.status], outputs.status == 0
     failures = {}
     for item in np.flatnonzero(~converged).tolist():
         fault = outputs.results[item, exchange.FAULT].tolist()
