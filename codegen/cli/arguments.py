@@ -8,6 +8,7 @@ import operator
 import os
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,6 +50,19 @@ _OPERATORS: dict[type, Callable[..., float]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Those that `solve` and `simulate` share, as they were typed."""
+
+    solver: str | None
+    x0: str | None
+    parameters: list[str] | None
+    options: list[str] | None
+    as_json: bool
+    csv: Path | None
+    plot: Path | None
 
 
 def rejoined(words: list[str]) -> list[str]:

@@ -22,17 +22,8 @@ _DEFAULT_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Command:
-    """The arguments of `solve` and `simulate`, as they were typed."""
-
+class Command(arguments.Flags):
     mdp: MDP
-    solver: str | None
-    x0: str | None
-    parameters: list[str] | None
-    options: list[str] | None
-    as_json: bool
-    csv: Path | None
-    plot: Path | None
 
     def solve(self) -> None:
         mdp, options, start = self._read("horizon")
