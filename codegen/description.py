@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,3 +56,13 @@ class Description:
     def from_json(cls, fields: dict[str, Any]) -> Description:
         parameters = [ParameterInfo(**entry) for entry in fields["parameters"]]
         return cls(**{**fields, "parameters": parameters})
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """The names, with a number after each that has come before."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return distinct

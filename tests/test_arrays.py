@@ -108,3 +108,8 @@ def test_a_matrix_parameter_takes_a_matrix(front_end):
     items, _ = read_items(np.zeros((3, 2)), 0, {"A": As}, own)
     own["A"] = As[2]
     assert_array_equal(items.shared[2], own.shared)
+
+
+def test_a_symbol_stands_for_its_parameters_name():
+    solver = example("pendulum").ilqr(parameters={sp.Symbol("damping"): 0.25})
+    assert solver.parameters["damping"] == 0.25

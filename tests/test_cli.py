@@ -172,6 +172,12 @@ def test_a_plot_has_each_curve_with_the_bounds_that_fit(run, monkeypatch):
     assert curves == {"x": [[0, 0.25]], "u": [[0.25, 0.25], [0.25, 0.25]]}
 
 
+def test_no_two_columns_share_a_name(run):
+    Path("step.py").write_text(ONE_STEP.replace('"xur"', '"tur"'))
+    assert run("solve step.py --csv a.csv").status == 0
+    assert read_csv("a.csv")[0] == ["t", "t#2", "u"]
+
+
 def test_names_stay_text(run):
     names = ['=HYPERLINK("a,b")', r"$\bad{ */ <θ>$", "a[bold]=b"]
     Path("step.py").write_text(ONE_STEP.replace('"xur"', repr(names)), "utf-8")

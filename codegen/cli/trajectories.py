@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from codegen.arrays import Array
+from codegen.description import numbered
 from codegen.library import Library
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Trajectory:
         digits = 12 if self.library.precision == "float64" else 7
         times = [float(f"{t:.{digits}g}") for t in self.t]  # 0.15, and not 0.15000000000000002
         rows = zip(times, self.x.tolist(), controls, strict=True)
-        header = ["t", *self.library.states, *self.library.controls]
+        header = numbered(["t", *self.library.states, *self.library.controls])
         write_csv(path, header, ([t, *x, *u] for t, x, u in rows))
 
     def plot(self, path: Path, title: str) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from codegen import arrays, limits
+from codegen.description import numbered
 from codegen.errors import ModelError
 from codegen.model import constants, graph
 from codegen.model.audit import check_size
@@ -153,13 +153,7 @@ def forbid(expression: ca.SX, symbols: ca.SX, what: str, reason: str) -> None:
 
 
 def labels(symbols: ca.SX) -> list[str]:
-    """Their names, numbered where different symbols share one."""
-    seen: Counter[str] = Counter()
-    labels = []
-    for symbol in ca.vertsplit(symbols):
-        seen[name := symbol.name()] += 1
-        labels.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return labels
+    return numbered(symbol.name() for symbol in ca.vertsplit(symbols))
 
 
 def _front_end(states: Any) -> FrontEnd:

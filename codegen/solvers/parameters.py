@@ -41,6 +41,7 @@ class Parameters(MutableMapping[str, Any]):
 
     def slot(self, name: str) -> tuple[ParameterInfo, slice]:
         """A parameter, and its columns in `shared` or `per_stage`."""
+        name = str(name)  # a symbol stands for its name
         if name not in self._slots:
             raise UnknownParameter(unknown_name("parameter", name, self._slots))
         return self._slots[name]
