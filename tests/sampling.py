@@ -81,3 +81,22 @@ def staircase(precision="float64"):
         stage_cost=ca.if_else(u < edges[0], heights[0], upper),
     )
     return codegen.load(model, precision)
+
+
+@cache
+def two_carts():
+    """Each is pushed by a control of its own, in that control's `unit`, and the first is pulled."""
+    x, u, unit, most = ca.SX.sym("x", 4), ca.SX.sym("u", 2), ca.SX.sym("unit", 2), ca.SX.sym("most")
+    push = u / unit
+    model = Model(
+        states=x,
+        controls=u,
+        parameters=[Parameter(unit, [1, 1], name="unit"), Parameter(most, np.inf)],
+        next_state=x + ca.vertcat(x[2:], push - ca.DM([1, 0])) / 10,
+        horizon=23,
+        stage_cost=ca.sumsqr(x[:2]) + (ca.sumsqr(x[2:]) + ca.sumsqr(push)) / 10,
+        u_min=-most,
+        u_max=most,
+        x0=[1, -2, 0, 0],
+    )
+    return codegen.load(model)

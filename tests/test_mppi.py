@@ -12,7 +12,7 @@ from codegen import SolveError
 from codegen.native import cpu
 from tests.loops import assert_same
 from tests.model_files import output, start_python
-from tests.sampling import rough, staircase
+from tests.sampling import rough, staircase, two_carts
 from tests.support import MODELS, example, one_step
 
 
@@ -55,6 +55,22 @@ def test_bounds_that_are_far_too_wide_do_no_harm():
     solver = one_step().mppi()
     solver.parameters.update(low=-1e6, high=1e6)
     assert_allclose(solver.solve([0]).u, 0.5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "unit, most", [([1e3, 1e-3], np.inf), ([1e6, 1e6], np.inf), ([1, 1e-4], 10), ([1, 1], 1e20)]
+)
+def test_the_defaults_find_each_controls_unit(unit, most):
+    # The problem is least squares in the pushes.
+    ahead = np.tril(np.ones((23, 23)), -1) / 10
+    effects = np.vstack([ahead @ ahead, ahead / 10**0.5, np.eye(23) / 10**0.5])
+    starts = np.outer(np.arange(69) < 23, [1, -2]).astype(float)
+    starts[:46, 0] -= effects[:46].sum(axis=1)
+    optimum = np.linalg.lstsq(effects, starts, rcond=None)[1].sum()
+
+    solver = two_carts().mppi(parameters={"unit": unit, "most": most})
+    assert optimum <= solver.solve().cost < 1.01 * optimum
+    assert abs(codegen.simulate(solver, 100).x[-20:]).max() < 0.3
 
 
 def test_it_climbs_a_staircase():

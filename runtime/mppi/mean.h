@@ -46,8 +46,11 @@ OUTLINE void average_draw(Solver *s, Integrator *work, int draw) {
     for (int b = 0; b < GROUP; b++) sample[b] = block[first + b < blocks ? b : 0].sample;
     draw_normals(normal, s->key, sample, draw);
     for (int b = 0; b < GROUP && first + b < blocks; b++)
-      UNROLL for (int i = 0; i < DRAW_SIZE; i++)
-        sum[i] += in_window(block[b].weight, s, sample[b], third_of(s, k + i)) * normal[b][i];
+      UNROLL for (int i = 0; i < DRAW_SIZE; i++) {
+        if (k + i >= s->plan.horizon) break;
+        const vreal weight = in_window(block[b].weight, s, sample[b], third_of(s, k + i));
+        sum[i] += in_units(weight, s, sample[b], k + i, draw % NU) * normal[b][i];
+      }
   }
   UNROLL for (int i = 0; i < DRAW_SIZE; i++)
     if (k + i < s->plan.horizon)

@@ -43,6 +43,12 @@ INLINE vreal in_window(vreal x, const Solver *s, vword sample, int third) {
   return choose((window == 0) | (window == (real)(third + 1)), x, splat(0));
 }
 
+// x, shrunk to the unit of control a for all samples but those with the largest noise.
+INLINE vreal in_units(vreal x, const Solver *s, vword sample, int k, int a) {
+  if (!s->options.is_mixed) return x;
+  return choose(word_value(sample & 3u) == 0, x, x * s->stage[k].shrink[a]);
+}
+
 // How much of the last move a block's samples repeat.
 INLINE real momentum(const Solver *s, int block) {
   static const real shares[] = {0, REAL(0.5), 1, 2};

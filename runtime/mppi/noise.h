@@ -14,15 +14,19 @@ INLINE int draw_number(int k, int a) { return k / DRAW_SIZE * NU + a; }
 
 INLINE real innovation(real rho) { return LIBM(sqrt)((1 - rho) * (1 + rho)); }
 
+INLINE real sigma_of_range(const Solver *s, int k, int a) {
+  return SIGMA_PER_RANGE * (s->plan.knot[k].u_max[a] - s->plan.knot[k].u_min[a]);
+}
+
 OUTLINE void set_sigma(Solver *s) {
   const Options *options = &s->options;
   for (int k = 0; k < s->plan.horizon; k++) {
-    const Knot *knot = &s->plan.knot[k];
     for (int a = 0; a < NU; a++) {
-      real sigma = SIGMA_PER_RANGE * (knot->u_max[a] - knot->u_min[a]);
-      // With no range, the mean's own size is the only hint at the units.
-      if (!is_finite(sigma)) sigma = options->is_mixed ? larger(magnitude(knot->z[NX + a]), 1) : 1;
+      const real unit = s->mixture.unit[a], size = magnitude(s->plan.knot[k].z[NX + a]);
+      real sigma = sigma_of_range(s, k, a);
+      if (!is_finite(sigma)) sigma = options->is_mixed ? larger(larger(unit, size), 1) : 1;
       s->stage[k].sigma[a] = options->has_sigma ? options->sigma[a] : sigma;
+      s->stage[k].shrink[a] = unit > 0 && unit < sigma ? unit / sigma : 1;
     }
   }
 }
@@ -50,13 +54,15 @@ INLINE void colour(vreal noise[NU], vreal e[NU], const vreal normal[NU], const S
 typedef struct {
   vreal e[NU], size[3];
   vreal log_ratio;  // of a sample's density about the mean to that about the base
+  vword sample;
   real momentum;
 } Sampler;
 
 INLINE void start_sampler(Sampler *sampler, const Solver *s, int block) {
   for (int a = 0; a < NU; a++) sampler->e[a] = splat(0);
+  sampler->sample = samples_of_block(block);
   for (int third = 0; third < 3; third++)
-    sampler->size[third] = in_window(noise_sizes(s, block), s, samples_of_block(block), third);
+    sampler->size[third] = in_window(noise_sizes(s, block), s, sampler->sample, third);
   sampler->log_ratio = splat(0), sampler->momentum = momentum(s, block);
 }
 
@@ -65,7 +71,8 @@ INLINE void sample_controls(vreal u[NU], Sampler *sampler, const vreal standard[
   const Knot *knot = &s->plan.knot[k];
   const Stage *stage = &s->stage[k];
   vreal normal[NU], noise[NU];
-  UNROLL for (int a = 0; a < NU; a++) normal[a] = standard[a] * sampler->size[third_of(s, k)];
+  UNROLL for (int a = 0; a < NU; a++)
+    normal[a] = standard[a] * in_units(sampler->size[third_of(s, k)], s, sampler->sample, k, a);
   colour(noise, sampler->e, normal, s, k);
   UNROLL for (int a = 0; a < NU; a++) {
     const real centre = knot->z[NX + a] + sampler->momentum * stage->move[a];

@@ -8,6 +8,7 @@
 #define CODEGEN_MPPI_SOLVER_H
 
 #include "mppi/mean.h"
+#include "mppi/units.h"
 #include "mppi/weights.h"
 
 #define DEFAULT_CONSTRAINT_WEIGHT REAL(1e4)
@@ -25,6 +26,8 @@ INLINE void solver_restart(Solver *s) {
   restart_plan(&s->plan);
   memset(&s->weights, 0, sizeof s->weights);
   for (int k = 0; k < s->plan.horizon; k++) memset(s->stage[k].move, 0, sizeof s->stage[k].move);
+  memset(s->mixture.unit, 0, sizeof s->mixture.unit);
+  s->mixture.probed = 0;
   s->updates = 0, s->mixture.ratio = USUAL_RATIO, s->mixture.is_shifted = false;
 }
 
@@ -55,6 +58,7 @@ OUTLINE Status solver_iterate(Solver *s) {
   Plan *plan = &s->plan;
   s->key = stream_key(s->options.seed, s->updates++);
   for (int k = 0; k < plan->horizon; k++) copy(s->stage[k].origin, plan->knot[k].z + NX, NU);
+  if (s->options.is_mixed && !s->options.has_sigma) measure_next_unit(s);
   set_sigma(s);
   set_mixture(&s->mixture);
   if (s->options.has_base) set_offsets(s);

@@ -21,6 +21,7 @@ typedef struct {
 
 typedef struct {
   real sigma[NU];
+  real shrink[NU];  // from sigma to the control's unit, if that is smaller
   real base[NU];
   real offset[NU];  // of the mean from the base, as standard normals
   real normal[NU];  // the weighted mean of the samples' standard normals
@@ -40,6 +41,8 @@ typedef struct {
 typedef struct {
   real ratio;  // of each size to the next larger
   real size[KINDS];
+  real unit[NU];     // 0 until it is measured
+  int probed;        // the control whose unit is measured next
   bool is_shifted;   // since the last update
   real dropped[NZ];  // the stage that the shift took off the plan
 } Mixture;
