@@ -302,3 +302,16 @@ def test_models_that_no_grid_covers(tmp_path):
         cart().dp(**CART, parameters={"goal": np.arange(21)}).solve()
     with pytest.raises(ValueError, match="'u' has no finite bounds"):
         on_line({"low": -math.inf}).solve()
+
+
+def test_a_constant_in_the_cost_leaves_the_policy_alone():
+    """Far along the line, each stage costs 10⁶ more, and going left still pays."""
+    solver = on_line({"wall": 1e9}, grid=(1e6, 1e6 + 4, 5), discount=0.999, tolerance=None)
+    assert solver.solve(1e6 + 2).u.ravel().tolist() == [-1, -1, 0, 0, 0]
+    assert solver.value(1e6) == pytest.approx(1e9, abs=0.01) == solver.table().value[0]
+
+
+def test_the_ends_of_the_discount():
+    assert_allclose(on_line(discount=0).table().value, range(5), atol=1e-20)
+    with pytest.raises(SolveError, match="lower the discount"):
+        on_line(grid=(1, 5, 5), discount=1 - 1e-15, tolerance=None).table()

@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,11 @@ class _Work:
 
 
 def _discount(value: Any, name: str) -> float:
-    if options.positive(value, name) >= 1:
-        raise ValueError(f"{name} must be below 1, since a grid has no end of an episode.")
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) < 1):
+        raise ValueError(
+            f"{name} must be a number from 0 to below 1, since a grid has no end of an episode, "
+            f"not {value!r}."
+        )
     return float(value)
 
 
@@ -246,7 +250,10 @@ class DP(Solver):
         if status is Status.NOT_FINITE and fault[1] < 0 and fault[0] == 0:
             cause = "the model or its cost-to-go is NaN or infinite all over the grid."
         elif status is Status.STALLED:
-            cause = f"rounding keeps the table's error bound at {bound:.2g}. Raise the tolerance."
+            cause = (
+                f"rounding keeps the table's error bound at {bound:.2g}. Raise the tolerance, or "
+                "lower the discount."
+            )
         elif status is Status.MAX_ITERATIONS:
             cause = f"after max_iterations={iterations}, the table's error bound is {bound:.2g}."
         else:

@@ -101,7 +101,7 @@ static void write_table(const Solver *s, double *out) {
   for (int32_t point = 0; point < s->table.process.states; point++) {
     vreal u[NU];
     load_actions(u, &s->scheme, s->table.sweeps.row[point] % s->scheme.actions);
-    *out++ = table_values(&s->table)[point];
+    *out++ = s->table.level + table_values(&s->table)[point];
     out = write_first_lanes(out, u, NU);
   }
 }
@@ -119,7 +119,7 @@ static void look_up(const Solver *s, double *states) {
   for (size_t count = (size_t)*states++; count > 0; count--, states += NX) {
     real x[NX];
     read_reals(x, states, NX);
-    *states = value_at(table_values(&s->table), &s->scheme.grid, x);
+    *states = s->table.level + value_at(table_values(&s->table), &s->scheme.grid, x);
   }
 }
 

@@ -21,7 +21,7 @@ INLINE Status solver_begin(Solver *s, const real x0[NX]) {
 }
 
 INLINE real cost_to_go(const Solver *s, const real x[NX]) {
-  return value_at(exported_values, &s->scheme.grid, x);
+  return exported_level[0] + value_at(exported_values, &s->scheme.grid, x);
 }
 
 OUTLINE Status solver_iterate(Solver *s) {

@@ -40,10 +40,13 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         return solver
 
     axes = [float(entry) for axis in solver.axes for entry in astuple(axis)]
-    values = table.value.ravel().tolist()
+    # As on the desktop, so that a constant in the cost takes none of the values' digits.
+    level = float(np.clip(0, table.value.min(), table.value.max()))
+    values = (table.value - level).ravel().tolist()
     tables = [
         Table("exported_axes", "(low, high, points, is periodic) by axis.", axes, True),
-        Table("exported_values", "The cost-to-go. The last state runs fastest.", values, True),
+        Table("exported_level", "The cost-to-go that is nearest to 0.", [level], True),
+        Table("exported_values", "The rest of it. The last state runs fastest.", values, True),
     ]
     setup = ["store_axes(s, exported_axes)"]
     for name in ("discount", "constraint_tolerance"):
@@ -58,12 +61,14 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         context={"actions": len(table.actions)},
         has_setters=False,
         compares_cost=False,
-        is_close_call=partial(_is_close_call, library, solver, table.actions, request.precision),
+        is_close_call=partial(
+            _is_close_call, library, solver, table.actions, level, request.precision
+        ),
     )
 
 
 def _is_close_call(
-    library: Library, solver: DP, actions: Array, precision: str, x: Array, u: Array
+    library: Library, solver: DP, actions: Array, level: float, precision: str, x: Array, u: Array
 ) -> bool:
     """Whether another action is as good as u at x, but for rounding."""
     low, high = np.array([(axis.low, axis.high) for axis in solver.state_axes]).T
@@ -74,7 +79,7 @@ def _is_close_call(
         stage = library.values(x, action, solver.parameters)
         if not np.isfinite(stage.f).all():
             return math.inf, math.inf
-        ahead, *beside = solver.value(np.vstack([stage.f, stage.f + shifts]))
+        ahead, *beside = solver.value(np.vstack([stage.f, stage.f + shifts])) - level
         Q = float(stage.l) + solver.options["discount"] * ahead
         error = (rounding + _TIE) * (abs(stage.l) + abs(ahead)) + np.abs(beside - ahead).sum()
         return Q - error, Q + error

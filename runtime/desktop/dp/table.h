@@ -9,6 +9,8 @@
 
 #define ROWS_PER_PIECE 100000
 #define TABLE_TOLERANCE 1e-6
+// Where rounding keeps the default out of reach, this share of the largest value will do.
+#define RELATIVE_TOLERANCE 1e-6
 
 typedef struct {
   Process process;
@@ -18,6 +20,7 @@ typedef struct {
   int32_t filled;     // states
   bool *is_cornered;  // the constraints allow the state no action
   Range costs;        // of the rows that count
+  double level;       // which a finished table's values are counted from
 } Table;
 
 // `points` has the states' numbers of points, and then the controls'.
@@ -36,7 +39,7 @@ INLINE void lay_out_table(Table *t, Scheme *scheme, Arena *arena, const int64_t 
 INLINE const double *table_values(const Table *t) { return t->sweeps.policy.value; }
 
 INLINE void begin_table(Table *t) {
-  t->filled = 0, t->status = STATUS_RUNNING;
+  t->filled = 0, t->level = 0, t->status = STATUS_RUNNING;
   t->costs = (Range){(double)INFINITY, -(double)INFINITY};
   begin_sweeps(&t->sweeps, METHOD_MIXING);
 }
@@ -91,6 +94,18 @@ INLINE void finish_rows(Table *t, double discount) {
   t->sweeps.tolerance = t->tolerance > 0 ? t->tolerance : TABLE_TOLERANCE * fmin(scale, 1);
 }
 
+// A constant in the cost, summed over the whole future, would drown the differences between the
+// actions. So count the values from the one nearest to 0. Returns the size of the largest.
+INLINE double finish_values(Table *t) {
+  double *V = t->sweeps.policy.value;
+  const double shift = t->sweeps.shift;
+  Range values = {V[0] + shift, V[0] + shift};
+  for (int32_t s = 0; s < t->process.states; s++) values = widened(values, V[s] + shift);
+  t->level = fmin(fmax(0, values.low), values.high);
+  for (int32_t s = 0; s < t->process.states; s++) V[s] += shift - t->level;
+  return fmax(values.high, -values.low);
+}
+
 OUTLINE Status do_piece(Table *t, const Scheme *scheme, double discount, Integrator *work) {
   const int32_t states = t->process.states;
   if (t->filled < states) {
@@ -103,9 +118,9 @@ OUTLINE Status do_piece(Table *t, const Scheme *scheme, double discount, Integra
   }
   const Status status = sweep(&t->sweeps, &t->process);
   if (status == STATUS_RUNNING) return status;
-  for (int32_t s = 0; s < states; s++) t->sweeps.policy.value[s] += t->sweeps.shift;
-  // The default tolerance gives way to rounding.
-  return status == STATUS_STALLED && t->tolerance == 0 ? STATUS_CONVERGED : status;
+  const double size = finish_values(t);
+  const bool will_do = t->tolerance == 0 && t->sweeps.error_bound <= RELATIVE_TOLERANCE * size;
+  return status == STATUS_STALLED && will_do ? STATUS_CONVERGED : status;
 }
 
 // Asking a finished table for more changes nothing.
