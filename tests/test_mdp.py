@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from codegen import MDP, SolveError
 from codegen.library import read_model
-from codegen.mdp import compiled, policy_iteration
+from codegen.mdp import compiled, linear, policy_iteration
 from tests.processes import (
     FOREST_VALUES,
     METHODS,
@@ -317,3 +317,53 @@ def test_rows_of_each_length_solve_bellmans_equation(successors):
     q = rewards + 0.95 * np.column_stack([matrix @ best.value for matrix in matrices])
     assert_allclose(q.max(axis=1), best.value, atol=2e-9, rtol=0)
     assert_allclose(q[np.arange(2000), best.policy], best.value, atol=2e-9, rtol=0)
+
+
+@every_method
+def test_a_goal_that_every_policy_reaches_is_certified(method):
+    """All actions tie, and a policy that heads away from the goal lingers for 10²⁰ steps."""
+
+    def outcomes(place, step):
+        for chance, reached in ((0.9, place + step), (0.1, place - step)):
+            yield chance, max(reached, 0), reached == 25
+
+    best = MDP.from_function(26, [1, -1], outcomes, discount=1, terminal=[25]).solve(method=method)
+    assert np.abs(best.value[:25] - 1).max() <= best.error_bound < 1e-12
+
+
+@pytest.mark.parametrize("method", [None, "modified_policy_iteration"])
+def test_sweeps_that_rounding_stalls_hand_over(method):
+    """A loop of two states, beside an end. Each step pays 1 on average."""
+    discount = 1 - 2**-28
+    table = {"a": {0: [(1, "b", 3)], 1: [(1, "end", 0)]}, "b": {0: [(0.5, "a", 0), (0.5, "b", 0)]}}
+    best = listed(table, discount).solve(0.25, method)
+    exact = 3 / (1 - Fraction(discount) ** 2 / (2 - Fraction(discount)))
+    assert abs(Fraction(best.value[0]) - exact) <= best.error_bound
+
+
+def test_a_penalty_that_rules_an_action_out_does_not_loosen_the_default_tolerance():
+    P, R = forest_tables()
+    best = MDP(P, np.where(R == 1, -1e9, 1e-10 * R), 0.96).solve()
+    assert_allclose(best.value, 1e-10 * np.array(FOREST_VALUES), rtol=1e-7)
+
+
+def test_a_long_queue_goes_to_policy_iteration_early():
+    S = 3000
+    chains = [sp.diags([down, 0.7 - down, 0.3], [-1, 0, 1], (S, S), "lil") for down in (0.3, 0.5)]
+    for chain in chains:
+        chain[0, 0], chain[-1, -1] = 0.7, 1 - chain[-1, -2]
+    best = MDP(chains, costs=np.add.outer(range(S), [0, 50]), discount=0.9999).solve(1e-3)
+    assert best.iterations < 40
+    assert_allclose(best.q.min(axis=1), best.value, atol=1e-3)
+
+
+def test_clusters_that_seldom_meet_are_not_factored(monkeypatch):
+    random, S, size, discount = np.random.default_rng(0), 6000, 300, 0.9999
+    rows = np.repeat(np.arange(S), 5)
+    columns = rows // size * size + random.integers(size, size=len(rows))
+    columns[::5] = random.integers(S, size=S)
+    P = sp.csr_array((np.tile([1e-4, *[0.9999 / 4] * 4], S), (rows, columns)))
+    monkeypatch.delattr(linear, "splu")
+    for rewards in (np.arange(S) // size, np.eye(1, S)[0]):
+        value = MDP([P], rewards, discount).evaluate(np.zeros(S))
+        assert_allclose(rewards + discount * (P @ value), value, rtol=1e-13)

@@ -134,3 +134,27 @@ def test_an_environment_with_no_table():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_sparse_and_masked_rewards():
+    each = (P > 0) * R.T[:, :, None]
+    for rewards in (sp.csr_array(R), [sp.csc_matrix(r) for r in each], np.ma.masked_equal(R, 1)):
+        assert_allclose(MDP(P, rewards, 0.96).solve().value, FOREST_VALUES)
+    assert MDP(P, np.ma.masked_equal(R, 4)).solve().policy[2] == 1
+    assert_allclose(MDP(sp.coo_array(P), sp.coo_array(each), 0.96).solve().value, FOREST_VALUES)
+    with pytest.raises(ModelError, match="2 matrices of shape"):
+        MDP(P, [sp.csr_array(each[0])])
+
+
+def test_outcomes_as_an_array():
+    mdp = MDP.from_function(2, 1, lambda state, action: np.array([[0.5, 0, 1], [0.5, 1, 2]]), 0.9)
+    assert_allclose(mdp.solve().value, 15)
+
+
+def test_terminal_states_are_never_guessed_at():
+    cells = [(0, 0), (0, 1), (1, 1)]
+    assert MDP(P, R, states=cells, terminal=(0, 1)).is_terminal.tolist() == [False, True, False]
+    assert MDP(P, R, terminal=(0, 1)).is_terminal.tolist() == [True, True, False]
+    for terminal, message in (([0, 0, 1], "a 0 or a 1 for each"), ([False, True], "2 truth")):
+        with pytest.raises(ModelError, match=message):
+            MDP(P, R, terminal=terminal)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from codegen.arrays import Array
 from codegen.errors import SolveError
-from codegen.mdp.process import Estimate, Indices, Mask, Matrix, Process
+from codegen.mdp.process import Estimate, Indices, Mask, Matrix, Process, largest
 from codegen.native import loader
 from codegen.native.cache import compiled
 from codegen.native.program import Program
@@ -20,6 +21,7 @@ OVERFLOW = "the values overflow float64. Scale the rewards down."
 # The C returns after about this many products, which is when Python sees a Ctrl-C.
 _WORK_PER_CALL = 50_000_000
 _CACHED_STATES = 100_000
+_EARLY_ROUNDS = 20
 _INTERFACE = """
 typedef struct {
   int32_t states, width;
@@ -36,6 +38,7 @@ void *mdp_begin(void *memory, const Process *process, double discount, double to
 int mdp_sweep(double *figures, void *sweeps, const Process *process, int last);
 void mdp_finish(double *value, int32_t *row, const void *sweeps);
 void mdp_induct(double *values, int32_t *rows, const Process *process, double discount, int stages);
+bool mdp_lower(double *V, const Process *process, double quantum, bool is_backward);
 void mdp_prune(bool *is_usable, int32_t *exits, int32_t *stack, const int32_t *owner,
                const int32_t *first, const int32_t *into, int32_t states);
 """
@@ -68,22 +71,35 @@ def library() -> Any:
 
 
 def sweep(
-    process: Process, tolerance: float, most_rounds: int, evaluates: bool, watcher: Watcher
+    process: Process,
+    tolerance: float,
+    most_rounds: int,
+    evaluates: bool,
+    watcher: Watcher,
+    gives_up: Callable[[Process], bool] | None = None,
 ) -> tuple[Estimate, Status]:
-    """Value iteration from 0; modified policy iteration if it `evaluates`."""
+    """Value iteration from 0; modified policy iteration if it `evaluates`.
+
+    If it has not finished early, it asks once whether it `gives_up`, with its policy's chain.
+    """
     c, view = library(), _View(process)
     memory = loader.workspace(c.mdp_bytes(view.pointer), "Solving this process")
     sweeps = c.mdp_begin(memory, view.pointer, process.discount, tolerance, evaluates)
     work = process.transitions.nnz + (64 * int(process.room[-1]) if evaluates else 0)
     stride = 1 if watcher.is_eager else max(1, _WORK_PER_CALL // work)
     figures, status, rounds = np.zeros(3), Status.RUNNING, 0
+    value, policy = np.empty(process.states), np.empty(process.states, np.int32)
     while status is Status.RUNNING and rounds < most_rounds:
-        last = min(rounds + stride, most_rounds)
+        if gives_up and rounds >= _EARLY_ROUNDS:
+            c.mdp_finish(loader.pointer(value), _integers(policy), sweeps)
+            if gives_up(process.following(policy)):
+                break
+            gives_up = None
+        last = min(rounds + stride, most_rounds, _EARLY_ROUNDS if gives_up else most_rounds)
         status = STATUSES[c.mdp_sweep(loader.pointer(figures), sweeps, view.pointer, last)]
         watcher(int(figures[0]) - rounds, float(figures[1]), int(figures[2]))
         rounds = int(figures[0])
 
-    value, policy = np.empty(process.states), np.empty(process.states, np.int32)
     c.mdp_finish(loader.pointer(value), _integers(policy), sweeps)
     if status is Status.NOT_FINITE or not np.isfinite(value).all():
         raise SolveError(OVERFLOW)
@@ -108,6 +124,16 @@ def induct(
         if on_pause:
             on_pause(stages - start)
     return values[:, :-1], policies
+
+
+def shortfall(process: Process, value: Array, most_sweeps: int) -> float:
+    """How much less than `value` a policy that ends can cost; inf if the sweeps cannot tell."""
+    c, view, quantum = library(), _View(process), 2 * math.ulp(largest(value))
+    lowered = np.append(quantum * np.round(value / quantum), 0)
+    for sweep in range(most_sweeps):
+        if c.mdp_lower(loader.pointer(lowered), view.pointer, quantum, sweep % 2):
+            return largest(value - lowered[:-1]) + quantum
+    return math.inf
 
 
 def prune(is_usable: Mask, exits: Indices, owner: Indices, by_column: Matrix) -> None:

@@ -25,6 +25,7 @@ from codegen.mdp.request import Request
 # Sweeps never settle where the values are infinite, which policy iteration then finds out.
 _ROUNDS = {True: 100, False: 2000}
 _BOUNDING_ROUNDS = 1000
+_BOUNDING_SWEEPS = 2000
 
 
 class _Endless(Exception):
@@ -56,7 +57,9 @@ def solve(process: Process, request: Request) -> Estimate:
             if start is None:
                 raise
             found = iterate(None)
-        bound = _error_bound(merged, found)
+        bound = _bound_by_sweeps(merged, found)
+        if bound > request.tolerance:
+            bound = min(bound, _bound_by_solves(merged, found))
     except _Endless as loop:
         state = int(np.argmax(free.group == loop.state))
         raise _gains_for_ever(request.name_state(state)) from None
@@ -110,7 +113,16 @@ def _must_end(chain: Process) -> None:
         raise _Endless(int(np.argmax(Loops.among(chain, is_endless).is_inner)))
 
 
-def _error_bound(process: Process, found: Estimate) -> float:
+def _bound_by_sweeps(process: Process, found: Estimate) -> float:
+    """It takes about as many sweeps as an episode has steps, and no solve."""
+    negated = replace(process, cost=-process.cost).following(found.policy)
+    above = compiled.shortfall(negated, -found.value, _BOUNDING_SWEEPS)
+    if math.isinf(above):
+        return above
+    return max(above, compiled.shortfall(process, found.value, _BOUNDING_SWEEPS))
+
+
+def _bound_by_solves(process: Process, found: Estimate) -> float:
     """The error solves the shaped process. Bracket it by costs a margin too high and too low."""
     shaped, cost_error = process.shaped(found.value)
     residual = largest(shaped.cost[found.policy])
@@ -118,7 +130,8 @@ def _error_bound(process: Process, found: Estimate) -> float:
     padding = margin + 2 * EPSILON * np.abs(shaped.cost)
     holds = partial(_holds, spare=margin - cost_error)
 
-    high = replace(shaped, cost=shaped.cost + padding).following(found.policy)
+    high = shaped.following(found.policy)
+    high = replace(high, cost=high.cost + padding[found.policy])
     above = policy_value(high)
 
     # A loop whose costs cancel, to within rounding, must not count as a gain.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +22,7 @@ from codegen.solution import Status
 _REFINEMENTS = 8
 # A chain that mixes well takes a few rounds of sweeps.
 _TRIAL_ROUNDS = 30
+_KRYLOV_STEPS = 3000
 
 
 class TooLong(SolveError):
@@ -35,13 +38,16 @@ class TooLong(SolveError):
 def policy_value(chain: Process) -> Array:
     """To about the last digit. The chain has a row per state, and at γ = 1 it is sure to end."""
     square = chain.transitions[:, :-1]
-    if _would_fill_in(square):
-        try:
+    fills_in = _would_fill_in(square)
+    if fills_in:
+        with suppress(TooLong):
             return _refined(chain, lambda cost: _by_sweeps(replace(chain, cost=cost)))
-        except TooLong:
-            pass
+    system = sp.identity(chain.states) - chain.discount * square
+    if fills_in:
+        with suppress(TooLong):
+            return _refined(chain, partial(_by_krylov, system))
     try:
-        factors = splu(sp.csc_array(sp.identity(chain.states) - chain.discount * square))
+        factors = splu(sp.csc_array(system))
     except RuntimeError:
         raise TooLong from None
     return _refined(chain, factors.solve)
@@ -71,12 +77,39 @@ def _by_sweeps(chain: Process) -> Array:
     return found.value
 
 
+def _by_krylov(system: Matrix, cost: Array) -> Array:
+    """BiCGSTAB, for a chain that mixes well but for a few slow modes, as between clusters.
+
+    SciPy's breaks down on sparse costs, and its threaded products crawl on busy cores.
+    """
+    scale, dot = largest(cost) or 1, partial(np.einsum, "i,i")
+    value, residual = np.zeros_like(cost), cost / scale
+    direction, shadow = residual, np.random.default_rng(0).normal(size=len(cost))
+    with np.errstate(all="ignore"):
+        for _ in range(_KRYLOV_STEPS):
+            if largest(residual) <= 1e-8:
+                return scale * value
+            image = system @ direction
+            along = dot(shadow, image)
+            step = dot(shadow, residual) / along
+            rest = residual - step * image
+            rest_image = system @ rest
+            damping = dot(rest_image, rest) / (dot(rest_image, rest_image) or 1)
+            value += step * direction + damping * rest
+            residual = rest - damping * rest_image
+            kept = dot(shadow, residual) / along / damping
+            direction = residual + kept * (direction - damping * image)
+    raise TooLong
+
+
 def _would_fill_in(square: Matrix) -> bool:
-    """Factors of a large, tangled graph are dense, and would take hours. It mixes well, though."""
+    """Factors of a large, tangled graph are dense, and would take hours."""
     states = square.shape[0]
-    if states <= 1000:
-        return False
+    return bool(states > 1000 and bandwidth(square) > 8 * math.sqrt(states))
+
+
+def bandwidth(square: Matrix) -> int:
+    """How far a transition leads, once the states are in a good order."""
     place = np.argsort(reverse_cuthill_mckee(square))
     entries = square.tocoo()
-    bandwidth = np.abs(place[entries.row] - place[entries.col]).max(initial=0)
-    return bool(bandwidth > 8 * math.sqrt(states))
+    return int(np.abs(place[entries.row] - place[entries.col]).max(initial=0))

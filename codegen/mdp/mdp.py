@@ -6,6 +6,7 @@ Q(s, a) = r(s, a) + γ Σ_j P_a[s, j] V(j), and the optimal V is the best Q of e
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -112,11 +113,13 @@ class MDP:
         self.is_terminal = _terminal_mask(terminal, self.states)
         self._names = tables.Names(self.states, self.actions)
         given, what = (rewards, "rewards") if self.maximises else (costs, "costs")
-        cost = self._signed(tables.payoffs(given, stacked, what))
+        cost = self._signed(tables.payoffs(given, stacked, what, self.maximises))
         self._process, self._action_of = tables.assemble(
             stacked, cost, self.is_terminal, discount, self._names, self.maximises
         )
-        self._scale = largest(self._process.cost)
+        # A huge penalty that rules an action out says nothing of the size of the values.
+        paid = self._process.cost
+        self._scale = largest(np.minimum.reduceat(paid, self._process.first[:-1])) or largest(paid)
 
     @classmethod
     def from_function(
@@ -281,7 +284,7 @@ class MDP:
         start: Indices | None = None,
     ) -> Request:
         if tolerance is None:
-            tolerance = _DEFAULT_TOLERANCE * min(1, self._scale or 1)
+            tolerance = max(_DEFAULT_TOLERANCE * min(1, self._scale or 1), sys.float_info.min)
         progress = Progress(self.name or "MDP")
 
         def show(figures: dict[str, float]) -> None:
@@ -344,14 +347,23 @@ def _terminal_mask(terminal: Any, states: Sequence[Hashable]) -> Mask:
     if terminal is None:
         return mask
     is_many = isinstance(terminal, Iterable) and not isinstance(terminal, str)
-    given = list(terminal) if is_many else [terminal]
-    if len(given) == len(states) and all(isinstance(item, bool | np.bool_) for item in given):
-        return np.array(given, bool)
+    is_label = isinstance(terminal, tuple) and terminal in [s for s in states if type(s) is tuple]
+    given = list(terminal) if is_many and not is_label else [terminal]
+    if given and all(isinstance(item, bool | np.bool_) for item in given):
+        if len(given) == len(states):
+            return np.array(given, bool)
+        if not isinstance(states[0], bool):
+            raise ModelError(f"terminal has {len(given)} truth values for {len(states)} states.")
     places = {label: index for index, label in enumerate(states)}
     for label in given:
         if not isinstance(label, Hashable) or label not in places:
             raise ModelError(f"terminal lists {label!r}, which is not among the states.")
         mask[places[label]] = True
+    if len(given) == len(states) > 2 and set(given) <= {0, 1}:
+        raise ModelError(
+            "terminal has a 0 or a 1 for each state. List the terminal states, or give a mask of "
+            "True and False."
+        )
     return mask
 
 

@@ -80,7 +80,7 @@ def tabulate(
         for action in () if state in terminal else actions_of(state):
             listed = outcomes(label, names.actions[action])
             try:
-                parsed = [_parsed(outcome, place) for outcome in listed or ()]
+                parsed = [_parsed(outcome, place) for outcome in (() if listed is None else listed)]
             except _BadOutcome as error:
                 raise ModelError(f"{names.pair(state, action)}: {error}") from None
             if parsed:

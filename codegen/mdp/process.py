@@ -84,8 +84,11 @@ class Process:
             # Undiscounted, a loop whose probabilities sum to a hair over 1 would have no value.
             ahead /= transitions @ np.ones_like(extended)
         cost = (self.cost + (self.discount * ahead - extended[self.owner])).astype(np.float64)
-        error = (self.width + 4) * np.finfo(np.longdouble).eps * largest(value)
-        return replace(self, cost=cost), float(error)
+        return replace(self, cost=cost), self.shaping_error(largest(value))
+
+    def shaping_error(self, size: float) -> float:
+        """Of the costs of a process that is shaped by values up to this size."""
+        return float((self.width + 4) * np.finfo(np.longdouble).eps * size)
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,6 +44,7 @@ class Stacked:
 def stack(transitions: Any) -> Stacked:
     if isinstance(transitions, Stacked):
         return transitions
+    transitions = _by_action(transitions)
     is_list = isinstance(transitions, list | tuple)
     if sp.issparse(transitions) or not (is_list or getattr(transitions, "ndim", 0) in (1, 3)):
         shape = getattr(transitions, "shape", None)
@@ -66,6 +67,20 @@ def stack(transitions: Any) -> Stacked:
     return Stacked(matrix, states, len(blocks))
 
 
+def _is_sparse(given: Any) -> bool:
+    """SciPy's own test narrows to a type that has no attributes."""
+    return sp.issparse(given)
+
+
+def _by_action(given: Any) -> Any:
+    """A sparse (A, S, S) array as a list of matrices; anything else as it is."""
+    if not (_is_sparse(given) and given.ndim == 3):
+        return given
+    A, S, _ = given.shape
+    rows = given.reshape(A * S, -1).tocsr()
+    return [rows[action * S : (action + 1) * S] for action in range(A)]
+
+
 def _block(given: Any, action: int) -> Matrix:
     if not sp.issparse(given):
         given = arrays.numbers(given, f"The transitions of action {action}")
@@ -86,9 +101,18 @@ def _block(given: Any, action: int) -> Matrix:
     return sp.csr_array(given, dtype=np.float64)
 
 
-def payoffs(given: Any, stacked: Stacked, what: str) -> Array:
+def payoffs(given: Any, stacked: Stacked, what: str, maximises: bool) -> Array:
     """The (S, A) table of mean rewards or costs, from that, from (S,) or from (A, S, S)."""
     S, A = stacked.states, stacked.actions
+    given = _by_action(given)
+    if isinstance(given, list | tuple) and any(map(sp.issparse, given)):
+        return _sparse_payoffs(given, stacked, what)
+    if _is_sparse(given):
+        if given.shape not in ((S, A), (S,)):
+            raise ModelError(f"{what} must have shape (S, A) = {(S, A)}, not {given.shape}.")
+        given = given.toarray()
+    if np.ma.is_masked(given):
+        given = given.astype(float).filled(-np.inf if maximises else np.inf)
     table = arrays.numbers(given, what)
     if table.shape == (S, A):
         return table
@@ -102,6 +126,16 @@ def payoffs(given: Any, stacked: Stacked, what: str) -> Array:
         return np.where(lacks, table[:, :, 0], mean).T.copy()
     hint = " Transpose them." if table.shape == (A, S) else ""
     raise ModelError(f"{what} must have shape (S, A) = {(S, A)}, not {table.shape}.{hint}")
+
+
+def _sparse_payoffs(blocks: Sequence[Any], stacked: Stacked, what: str) -> Array:
+    S, A = stacked.states, stacked.actions
+    if len(blocks) != A or any(np.shape(block) != (S, S) for block in blocks):
+        raise ModelError(f"{what} by transition must be {A} matrices of shape {(S, S)}.")
+    paid: Matrix = sp.vstack([sp.csr_array(block, dtype=np.float64) for block in blocks], "csr")
+    entries = stacked.matrix.tocoo()
+    row, column, chance = (a[entries.data != 0] for a in (entries.row, entries.col, entries.data))
+    return np.bincount(row, chance * paid[row, column], A * S).reshape(A, S).T.astype(np.float64)
 
 
 def assemble(

@@ -51,6 +51,30 @@ EXPORT void mdp_induct(double *values, int32_t *rows, const Process *given, doub
   }
 }
 
+// One sweep at a discount of 1, which lowers V by whole quanta where a row promises less. Returns
+// whether none did, rounding included: then no policy that ends does better than V. Only the
+// differences of V are rounded, so a plateau does not creep, however long a policy lingers on it.
+EXPORT bool mdp_lower(double *V, const Process *given, double quantum, bool is_backward) {
+  const Process p = *given;
+  bool holds = true;
+  for (int32_t i = 0; i < p.states; i++) {
+    const int32_t s = is_backward ? p.states - 1 - i : i;
+    double least = 0;
+    for (int32_t row = p.first[s]; row < p.first[s + 1]; row++) {
+      double gain = p.cost[row], size = fabs(gain);
+      for (int32_t k = p.start[row]; k < p.end[row]; k++) {
+        const double term = p.probability[k] * (V[p.successor[k]] - V[s]);
+        gain += term, size += fabs(term);
+      }
+      gain -= 2 * rounding(&p, size);
+      if (!(gain >= least)) least = gain;
+    }
+    if (least == 0) continue;
+    V[s] += quantum * fmin(nearbyint(least / quantum), -1), holds = false;
+  }
+  return holds;
+}
+
 // A row cannot be part of a loop if it may lead to a state with no way back. `exits[s]` counts the
 // usable rows by which s can move; into[first[s]] up to into[first[s + 1]] are the rows that may
 // lead to s. `stack` is scratch, with an entry per state.
