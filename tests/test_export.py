@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 
 import codegen
 from codegen import Model, Parameter
+from codegen.embedded.verify import verify
 from tests.commands import run_command
 from tests.exports import STRICT, WARNINGS, Firmware, export, run
 from tests.support import MODELS, require, run_codegen
@@ -268,7 +269,11 @@ def test_a_cold_start_survives_a_guess_that_runs_away(tmp_path):
         horizon=40,
         stage_cost=(x**2 + u**2) / 2,
     )
-    solver = Firmware(export(model, tmp_path, steps=1), "unstable").solver()
+    export(model, tmp_path, steps=4, options={"max_iterations": 1})
+    report = verify(tmp_path, "host")
+    assert report.passed and report.compared_steps > 0
+    solver = Firmware(tmp_path, "unstable").solver()
+    solver.call("set_max_iterations", 1000)
     P = solve_discrete_are(30, 1, 1, 1).item()
     assert solver.control([1]) == pytest.approx(-30 * P / (1 + P), rel=1e-4)
     assert solver.status == 0
@@ -280,6 +285,12 @@ def test_the_c_is_strict_for_clang_too(built, name):
     folder = built(name).folder
     for compiler in ("gcc", "clang"):
         run(compiler, *STRICT, "-fsyntax-only", "-I", folder, *folder.rglob("*.c"))
+
+
+def test_an_infinite_parameter_is_strict_in_float64(tmp_path):
+    require("clang")
+    export(cart(), tmp_path, precision="float64", parameters={"y0": math.inf}, steps=2)
+    run("clang", *STRICT, "-fsyntax-only", "-I", tmp_path, *tmp_path.rglob("*.c"))
 
 
 def test_there_is_no_heap_global_printing_or_recursion(built, tmp_path):
@@ -334,12 +345,13 @@ def test_a_name_may_be_one_that_the_runtime_uses(tmp_path):
     run("gcc", *STRICT, "-fsyntax-only", "-I", tmp_path, *tmp_path.rglob("*.c"))
 
 
-def test_cmake_builds_the_example_and_runs_the_self_test(built, tmp_path):
+def test_cmake_builds_the_example_and_runs_the_self_test(tmp_path):
     require("cmake")
-    run("cmake", "-S", built("lqr").folder / "extras", "-B", tmp_path, "-DCMAKE_BUILD_TYPE=Debug")
+    folder = export(cart(), tmp_path / "export", solver="lqr", name="test", steps=2)  # reserved
+    run("cmake", "-S", folder / "extras", "-B", tmp_path, "-DCMAKE_BUILD_TYPE=Debug")
     run("cmake", "--build", tmp_path)
     assert "100% tests passed" in run("ctest", cwd=tmp_path)
-    assert float(run(tmp_path / "lqr_main").split("\n")[0].split()[-1]) == pytest.approx(
+    assert float(run(tmp_path / "test_main").split("\n")[0].split()[-1]) == pytest.approx(
         optimum()[0][0], abs=1e-3
     )
 

@@ -34,6 +34,12 @@ def real_time(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def converging(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("converging")
+    return export("unicycle", folder, optimize="size", steps=12)
+
+
 def edited(original, folder, file, old, new):
     shutil.copytree(original, folder, dirs_exist_ok=True)
     text, count = re.subn(old, new, (folder / file).read_text(), count=1, flags=re.DOTALL)
@@ -59,7 +65,7 @@ def verify_command(folder, target):
 def test_the_budgets_hold(cortex_m, real_time, model, settings, instructions, memory, flash):
     status, report = verify_command(real_time(model, **settings), "cortex-m4f")
     assert status == 0 and report["passed"] and report["max_error"] < 1e-4
-    assert report["compared_steps"] == report["steps"] > 50
+    assert report["compared_steps"] == report["steps"] > 50 and report["probes"] > 15
     assert instructions / 4 < report["instructions"] <= instructions
     assert report["ram_bytes"] + report["stack_bytes"] <= memory
     assert report["flash_bytes"] <= flash
@@ -110,13 +116,35 @@ def test_the_float32_quadrotor_flies_to_its_goal(real_time):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(r"10\.791f", "10.9f"), (r"splat\(25\.0f\)", "splat(24.0f)"), (r"100\.0f", "101.0f")],
-    ids=["dynamics", "bound", "cost"],
+    [(r"10\.791f", "10.8f"), (r"100\.0f", "101.0f"), (r"-0\.16666654f", "-0.167f")],
+    ids=["dynamics", "cost", "sine"],
 )
 def test_one_changed_constant_fails(cortex_m, real_time, tmp_path, old, new):
     folder = edited(real_time("cartpole"), tmp_path, "cartpole.c", old, new)
     status, report = verify_command(folder, "cortex-m4f")
     assert status == 1 and not report["passed"] and "differ" in report["failures"][0]
+    assert report["edited"] == ["cartpole.c"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown_by"),
+    [
+        (r"(F\[0\] = )", r"\g<1>1.01f * ", "probe"),
+        (r"(ladder\[\] =.*?)REAL\(1\.0\)", r"\1REAL(0.99)", "probe"),
+        (r"splat\(-INFINITE\)", "splat(-1e6f)", "bound"),
+    ],
+    ids=["derivative", "step length", "bound out of reach"],
+)
+def test_a_change_that_convergence_forgives_fails(converging, tmp_path, old, new, shown_by):
+    report = verify(edited(converging, tmp_path, "unicycle.c", old, new), "host")
+    assert shown_by in report.failures[0]
+
+
+def test_a_loop_that_forks_on_rounding_passes(tmp_path):
+    """The plan slides along a soft wall, and rounding decides which stages touch it."""
+    report = verify(export("cul_de_sac", tmp_path, options={"max_iterations": 1}), "host")
+    assert report.passed and report.compared_steps > 10 and report.probes > 10
+    assert not report.edited
 
 
 @pytest.mark.parametrize(

@@ -86,11 +86,15 @@ def _rows(report: Report) -> dict[str, str]:
         "export": f"{report.name}, {report.precision}, on {report.target}",
         "compiler": report.flags,
     }
+    if report.edited:
+        rows["edited"] = f"{' and '.join(report.edited)}, since the export"
     if report.max_error is not None:
         rows["error"] = (
             f"{report.max_error:.2g} of full scale against float64, "
             f"with {report.compared_steps} of {report.steps} controls compared"
         )
+        if report.probes:
+            rows["probes"] = f"{report.probes} plans compared, from states around the loop"
         sizes = {"flash": report.flash_bytes, "RAM": report.ram_bytes, "stack": report.stack_bytes}
         rows |= {label: f"{size:,} bytes" for label, size in sizes.items()}
     if report.instructions is not None:

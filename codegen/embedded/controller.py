@@ -16,7 +16,8 @@ from codegen.embedded import names
 from codegen.embedded.amalgamate import Amalgamation
 from codegen.embedded.memory import publish_types
 from codegen.embedded.parts import Core, Export, Request
-from codegen.embedded.recording import record
+from codegen.embedded.probes import find_probes
+from codegen.embedded.recording import TO_CONVERGE, record
 from codegen.embedded.solvers import distinct_rows
 from codegen.embedded.tokens import CAPITAL_PREFIX, PREFIX
 from codegen.emit.literals import literal
@@ -43,11 +44,12 @@ def assemble(core: Core, request: Request, name: str) -> Export:
 
     def numbers(values: Iterable[float] | float) -> str:
         texts = ", ".join(literal(value, request.precision) for value in np.ravel(values))  # type: ignore[arg-type]
-        return texts.replace("INFINITE", "INFINITY")
+        return texts.replace("INFINITE", f"({PREFIX}_real)INFINITY")
 
     def table(values: Array) -> str:
         return "\n    ".join(textwrap.wrap(numbers(values), 96, break_on_hyphens=False)) or "0"
 
+    recording = record(core, request)
     context: dict[str, Any] = {
         "name": PREFIX,
         "NAME": CAPITAL_PREFIX,
@@ -63,7 +65,10 @@ def assemble(core: Core, request: Request, name: str) -> Export:
         "shared_values": solver.parameters.shared,
         "stage_values": distinct_rows(solver.parameters.per_stage),
         "guess": distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
-        "recording": record(core, request),
+        "recording": recording,
+        "probes": find_probes(core, recording, request),
+        "to_converge": TO_CONVERGE,
+        "roughly": lambda values: [float(f"{value:.1e}") for value in values],
         "numbers": numbers,
         "table": table,
         **core.context,

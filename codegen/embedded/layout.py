@@ -41,12 +41,12 @@ def write(export: Export, folder: Path, format: str = "c") -> Written:
         optional[folder / f"examples/{name}_loop/{name}_loop.ino"] = export.sketch
 
     try:
-        if in_the_way := [str(path) for path in needed if _is_users(path)]:
+        if in_the_way := [str(path) for path in needed if is_users(path)]:
             raise ValueError(
                 f"Nothing was written, since {' and '.join(in_the_way)} would be lost: edited "
                 "after an export, or not from one. Move that away, or choose another -o or --name."
             )
-        kept = [path for path in optional if _is_users(path)]
+        kept = [path for path in optional if is_users(path)]
         files = {path: text for path, text in (needed | optional).items() if path not in kept}
         for path in files:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def write(export: Export, folder: Path, format: str = "c") -> Written:
         for other in SOURCE_FOLDERS.values():
             for path in (folder / other / f"{name}.c", folder / other / f"{name}.h"):
                 is_stale = path.is_file() and not path.samefile(sources / path.name)
-                if is_stale and not _is_users(path):
+                if is_stale and not is_users(path):
                     path.unlink()
     except OSError as error:
         raise BuildError(f"Could not write to {folder}: {error.strerror}.") from None
@@ -69,7 +69,7 @@ def _sealed(text: str, path: Path) -> str:
     return f"{text}{marker} codegen checksum {digest(text.encode())}\n"
 
 
-def _is_users(path: Path) -> bool:
+def is_users(path: Path) -> bool:
     if not path.is_file():
         return path.exists()
     # As text, since a checkout may have changed the line endings.

@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from codegen.embedded.layout import SELFTEST, SOURCE_FOLDERS
+from codegen.embedded.layout import SELFTEST, SOURCE_FOLDERS, is_users
 from codegen.embedded.targets import BOARDS, Target, find_target
 from codegen.errors import unknown_name
 
@@ -17,7 +17,18 @@ _SECONDS_ALLOWED = 300
 _HEAP = re.compile(r"_*(malloc|calloc|realloc|free|aligned_alloc|(posix_)?memalign|s?brk)(_r)?")
 _DOUBLE = re.compile(r"__aeabi_(c?d\w+|\w+2d)|__[a-z]+df[a-z]*\d?")
 _SETTINGS = re.compile(r"// For codegen verify: (float32|float64), (speed|size)")
-_QUANTITIES = ("the status", "the control", "the plan's cost", "the next state")
+_TOO_COARSE = (
+    " Nothing was edited, so float32 may be too coarse for this model: scale its states nearer to "
+    "1, give every control some cost, or export with --precision float64."
+)
+_QUANTITIES = (
+    "the status at step {}",
+    "the control at step {}",
+    "the plan's cost at step {}",
+    "the next state at step {}",
+    "the plan of a probe",
+    "a control's bound",
+)
 
 
 @dataclass
@@ -28,9 +39,11 @@ class Report:
     flags: str
     passed: bool = False
     failures: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)  # since the export
     max_error: float | None = None  # relative to each quantity's largest recorded size
     steps: int | None = None
     compared_steps: int | None = None
+    probes: int | None = None
     flash_bytes: int | None = None
     ram_bytes: int | None = None
     stack_bytes: int | None = None
@@ -51,6 +64,8 @@ def verify(folder: Path, target_name: str, name: str | None = None) -> Report:
     target.require_tools()
     flags = ["-std=c99", "-Os" if settings[2] == "size" else "-O2"]
     report = Report(name, target.name, settings[1], " ".join([*target.compiler, *flags]))
+    files = (source, source.with_suffix(".h"), selftest)
+    report.edited = [file.name for file in files if is_users(file)]
     with tempfile.TemporaryDirectory(prefix="codegen-") as scratch:
         bench = _Bench(target, flags, Path(scratch), report)
         try:
@@ -121,6 +136,7 @@ class _Bench:
         report = self.report
         report.max_error = struct.unpack("f", struct.pack("I", found["max_error"]))[0]
         report.steps, report.compared_steps = found["steps"], found["compared"]
+        report.probes = found["probes"]
         report.ram_bytes = (report.ram_bytes or 0) + found["memory"]
         report.stack_bytes = found["stack"]
         if self.target.emulator:
@@ -129,9 +145,10 @@ class _Bench:
         if found["wrong"]:
             report.failures.append(
                 f"{found['wrong']} results differ from float64's. The first is "
-                f"{_QUANTITIES[found['first_quantity']]} at step {found['first_step']}."
+                f"{_QUANTITIES[found['first_quantity']].format(found['first_step'])}."
+                + (_TOO_COARSE if report.precision == "float32" and not report.edited else "")
             )
-        if not found["compared"]:
+        if not found["compared"] + found["probes"]:
             report.failures.append(
                 "No control could be compared: at every recorded step, a rounding error changes "
                 "float64's own answer. Export with another --x0."

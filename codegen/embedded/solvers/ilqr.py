@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
+import numpy as np
+
+from codegen.arrays import Array
 from codegen.derive.code import ModelCode
 from codegen.derive.recipes import RECIPES
 from codegen.embedded.parts import Core, Request
@@ -11,10 +15,15 @@ from codegen.embedded.solvers import default_tolerance, reference
 from codegen.emit.literals import literal
 from codegen.library import Library
 from codegen.model.problem import Problem
+from codegen.solvers.base import Solver
+from codegen.solvers.evaluation import Evaluator
+from codegen.solvers.parameters import for_horizon
 
 _TOLERANCES = ("tolerance", "constraint_tolerance")
 # A real-time iteration has a deadline, and the next call goes on where a short search gave up.
 _REAL_TIME_TRIALS = 2
+# Somewhat less than the growth at which runtime/trajectory/start.h gives up a guess's rollout.
+_RUNAWAY = {"float32": 5e3, "float64": 5e5}
 
 
 def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
@@ -54,9 +63,26 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         includes=["trajectory/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
+        probe_iterations=[1, 2, 2, 4],  # the first expands about the guess, which is often 0
+        starts_otherwise=partial(_runs_away, name, request.precision),
         desktop_call=f"lib.{name}({', '.join(f'{k}={v!r}' for k, v in chosen.items())})",
         # An error in u shows in the cost only as its square, and where rounding hides a step's
         # gain, the runtime stops at up to 100 times its tolerance.
         control_slack=0 if is_real_time else math.sqrt(100 * fixed["tolerance"]),
         template="planner" if name == "ilqr" else "gnms",
     )
+
+
+def _runs_away(name: str, precision: str, solver: Solver, x: Array, t: float) -> bool:
+    """Whether the guess's rollout does. The desktop then bridges it, and float32 does so sooner."""
+    if (name, precision) == ("gnms", "float64"):
+        return False
+    model, limit = Evaluator(solver.source), _RUNAWAY[precision] * max(1, np.abs(x).max())
+    for u in for_horizon(np.array(solver.description.u_guess), solver.horizon):
+        stage = model.values(x, u, solver.parameters, t)
+        if ((inside := np.clip(u, stage.u_min, stage.u_max)) != u).any():
+            stage = model.values(x, inside, solver.parameters, t)
+        x, t = stage.f, t + float(stage.dt)
+        if not np.isfinite(stage.l):
+            return True
+    return not np.abs(x).max() <= limit

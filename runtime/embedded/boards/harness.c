@@ -55,6 +55,7 @@ int main(void) {
   print_figure("max_error", error_bits);
   print_figure("steps", (uint64_t)found.steps);
   print_figure("compared", (uint64_t)found.compared);
+  print_figure("probes", (uint64_t)found.probes);
   print_figure("wrong", (uint64_t)found.wrong);
   print_figure("first_step", (uint64_t)found.first_step);
   print_figure("first_quantity", (uint64_t)found.first_quantity);

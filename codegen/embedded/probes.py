@@ -1,0 +1,151 @@
+"""Short solves around the recorded loop, whose whole plans are compared closely.
+
+A loop alone lets wrong constants through. It visits few states, its controls may sit on their
+bounds, and a solver that converges forgives a wrong derivative. The first iterations from a
+scattered state depend on all of these, and on no stopping rule.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from codegen.arrays import Array
+from codegen.embedded.parts import Core, Request
+from codegen.embedded.recording import TO_CONVERGE, Recording
+from codegen.embedded.rounding import RESIDUE, Rounding, scale_of
+from codegen.errors import SolveError
+from codegen.solvers.base import Solver
+from codegen.solvers.evaluation import Evaluator
+
+_MOST = 24
+# How far a probe may lie from the loop, as a share of each state's range in it.
+_DISTANCES = (0.1, 0.5, 1.5)
+_LEAST_TOLERANCE = {"float32": 1e-4, "float64": 1e-8}
+# Where any result may be this far off, rounding could take the solver down another branch.
+_WIDEST = 0.02
+# A linear model's gains round alike at every state, so their error cannot be estimated.
+_GAIN_SLACK = 10
+
+
+@dataclass(frozen=True)
+class Probe:
+    iterations: int
+    parameters: Mapping[str, Array]  # those that are not as exported
+    t: float
+    x: Array
+    # What the self-test's `observe` gathers, and how far off each may be.
+    expected: Array
+    allowed: Array
+
+
+@dataclass(frozen=True)
+class Probes:
+    all: list[Probe]
+    parameters: Mapping[str, Array]  # half of the probes have these
+    stages: list[int]  # of the plan, which are read
+    offset: Array  # a gain is compared by what it makes of this change in the state
+    # Where the first guess runs away, each begins with a call that converges from this state.
+    warm_up: Array | None
+
+
+def find_probes(core: Core, recording: Recording, request: Request) -> Probes:
+    rounding = Rounding(request.precision)
+    solver, random = core.reference(), np.random.default_rng(0)
+    last = solver.horizon - 1 if core.compares_cost else 0
+    first = recording.steps[0]
+    ranges = _ranges(np.array([step.x for step in recording.steps]))
+    found = Probes(
+        [],
+        _other_parameters(solver, random, rounding) if core.has_setters else {},
+        sorted({0, last // 2, last}),
+        rounding.rounded(ranges * random.uniform(0.05, 0.1, len(ranges))),
+        first.x if core.starts_otherwise(solver, first.x, first.t) else None,
+    )
+    for index in range(min(_MOST, request.steps) if core.probe_iterations else 0):
+        near = recording.steps[random.integers(len(recording.steps))]
+        distance = _DISTANCES[index % len(_DISTANCES)]
+        x = rounding.rounded(near.x + distance * ranges * random.uniform(-1, 1, len(ranges)))
+        iterations = core.probe_iterations[index % len(core.probe_iterations)]
+        parameters = found.parameters if (index + index // 4) % 2 else {}
+        start = Probe(iterations, parameters, near.t, x, np.empty(0), np.empty(0))
+        if probe := _settled(start, core, found, rounding):
+            found.all.append(probe)
+    return found
+
+
+def _settled(probe: Probe, core: Core, probes: Probes, rounding: Rounding) -> Probe | None:
+    """With its results, unless the solver fails there or rounding decides them."""
+
+    def prepared(make: Callable[[], Solver]) -> Solver:
+        solver = make()
+        solver.parameters.update(probe.parameters)
+        return solver
+
+    def run(solver: Solver, x: Array) -> tuple[Array, Array]:
+        solver.reset()
+        if probes.warm_up is not None:
+            solver.control(probes.warm_up, TO_CONVERGE, probe.t)
+        solver.control(x, probe.iterations, probe.t)
+        return _observe(solver, probe.t, core, probes)
+
+    def observed(solver: Solver, x: Array) -> Array:
+        return run(solver, x)[0]
+
+    solver = prepared(core.reference)
+    if probes.warm_up is None and core.starts_otherwise(solver, probe.x, probe.t):
+        return None
+    try:
+        expected, scale = run(solver, probe.x)
+        others = [observed(solver, x) for x in rounding.disturbed(probe.x)]
+        others += [observed(prepared(make), probe.x) for make in core.variants]
+        error = rounding.error(lambda x: observed(solver, x), probe.x, expected)
+    except SolveError:
+        return None
+    spread = np.abs(np.array(others) - expected).max(axis=0)
+    allowed = _LEAST_TOLERANCE[rounding.precision] * scale + 2 * spread + error
+    if not (allowed <= _WIDEST * scale).all() or np.abs(expected).max() > 1e15:
+        return None
+    return replace(probe, expected=expected, allowed=allowed)
+
+
+def _observe(solver: Solver, t: float, core: Core, probes: Probes) -> tuple[Array, Array]:
+    """The results in the self-test's order, and the size that each is measured against."""
+    plan = solver.solution
+    assert plan is not None
+    x_scale, u_scale = scale_of(plan.x), scale_of(plan.u)
+    gain_scale = np.maximum((np.abs(plan.K) @ probes.offset).max(axis=0), 0.01 * u_scale)
+    gain_scale *= _GAIN_SLACK
+    pairs: list[tuple[Array | float, Array | float]] = []
+    for k in probes.stages:
+        pairs += [(plan.u[k], u_scale), (plan.K[k] @ probes.offset, gain_scale)]
+        pairs += [(plan.x[k + 1], x_scale)]
+    if core.compares_cost:
+        # The parts of a cost may cancel, and a violation is a difference of larger terms.
+        first = Evaluator(solver.source).values(plan.x[0], plan.u[0], solver.planned_parameters, t)
+        pairs += [(plan.cost, max(abs(plan.cost), abs(float(first.l))) or 1)]
+        pairs += [(plan.violation, max(plan.violation, x_scale.max(), u_scale.max()))]
+    return np.hstack([value for value, _ in pairs]), np.hstack([size for _, size in pairs])
+
+
+def _ranges(states: Array) -> Array:
+    """A state that the loop never moves still has to be tried."""
+    ranges = np.ptp(states, axis=0)
+    moves = ranges > 1e-5 * np.abs(states).max(axis=0) + RESIDUE
+    return np.where(moves, ranges, 0.1 * min(ranges.max() if moves.any() else 1, 1))
+
+
+def _other_parameters(
+    solver: Solver, random: np.random.Generator, rounding: Rounding
+) -> dict[str, Array]:
+    """Each a little off, since a parameter at 0 hides the constants that it multiplies."""
+    found = {}
+    for info in solver.description.parameters:
+        values = np.atleast_1d(solver.parameters[info.name])
+        change = random.uniform(0.02, 0.05, values.shape)
+        moved = rounding.rounded(np.where(values == 0, change, values * (1 + change)))
+        low, high = info.bounds or (-np.inf, np.inf)
+        found[info.name] = np.where((low <= moved) & (moved <= high), moved, values)
+    return found
