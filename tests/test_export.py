@@ -5,6 +5,7 @@ import math
 import re
 from functools import cache
 
+import casadi as ca
 import numpy as np
 import pytest
 import sympy as sp
@@ -125,6 +126,23 @@ def test_the_header_has_the_users_names(built):
     header = (firmware.folder / "ilqr.h").read_text("utf-8")
     for text in ('"if"', '"θ", from -10 to 10', '"NAN", at first 0.1', "ILQR_DT 0.25f"):
         assert text in header
+
+
+def test_the_header_tells_how_a_matrix_parameter_is_laid_out(tmp_path):
+    x, u, M = ca.SX.sym("x", 2), ca.SX.sym("u"), ca.SX.sym("M", 2, 2)
+    model = Model(
+        name="matrix",
+        states=x,
+        controls=u,
+        parameters=[Parameter(M, np.eye(2), name="M")],
+        next_state=M @ x + u,
+        horizon=2,
+        stage_cost=ca.sumsqr(x) + u**2,
+    )
+    solver = Firmware(export(model, tmp_path, solver="lqr", steps=1), "matrix").solver()
+    assert "A 2 x 2 matrix, column by column." in (tmp_path / "matrix.h").read_text()
+    solver.call("set_M", [1, 2, 3, 4])
+    assert_array_equal(solver.next_state([1, 0], [0]), [1, 2])
 
 
 def test_the_headers_python_call_makes_the_same_solver(built):

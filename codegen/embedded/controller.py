@@ -37,6 +37,15 @@ class _Parameter:
     free_offset: int | None  # among those that the solver chooses
     value: str
 
+    @property
+    def matrix_order(self) -> str:
+        """How a matrix of symbols lies in the array, which follows its front end."""
+        places = np.atleast_2d(self.info.places or 0)
+        if min(places.shape) == 1:
+            return ""
+        order = "row by row" if places[0, 1] == 1 else "column by column"
+        return f"A {' x '.join(map(str, places.shape))} matrix, {order}."
+
 
 def assemble(core: Core, request: Request, name: str) -> Export:
     solver = core.reference()
