@@ -140,6 +140,11 @@ def test_a_change_that_convergence_forgives_fails(converging, tmp_path, old, new
     assert shown_by in report.failures[0]
 
 
+def test_controls_that_cost_nothing_pass_once_converged(tmp_path):
+    report = verify(export("minimum_time", tmp_path, solver="gnms", optimize="size"), "host")
+    assert report.passed and report.compared_steps > 40
+
+
 def test_a_loop_that_forks_on_rounding_passes(tmp_path):
     """The plan slides along a soft wall, and rounding decides which stages touch it."""
     report = verify(export("cul_de_sac", tmp_path, options={"max_iterations": 1}), "host")

@@ -17,6 +17,7 @@ from codegen.embedded.parts import Core, Request
 from codegen.embedded.recording import TO_CONVERGE, Recording
 from codegen.embedded.rounding import RESIDUE, Rounding, scale_of
 from codegen.errors import SolveError
+from codegen.solution import Solution
 from codegen.solvers.base import Solver
 from codegen.solvers.evaluation import Evaluator
 
@@ -26,8 +27,10 @@ _DISTANCES = (0.1, 0.5, 1.5)
 _LEAST_TOLERANCE = {"float32": 1e-4, "float64": 1e-8}
 # Where any result may be this far off, rounding could take the solver down another branch.
 _WIDEST = 0.02
-# A linear model's gains round alike at every state, so their error cannot be estimated.
+# Gains round alike at every state where a model is linear, so their error escapes the estimate.
 _GAIN_SLACK = 10
+# If all of them do, as LQR's, that error also builds up in the first stage and in the later ones.
+_FIXED_GAIN_SLACK = (10, 100)
 
 
 @dataclass(frozen=True)
@@ -99,22 +102,27 @@ def _settled(probe: Probe, core: Core, probes: Probes, rounding: Rounding) -> Pr
         return None
     try:
         expected, scale = run(solver, probe.x)
+        gains = _plan(solver).K
         others = [observed(solver, x) for x in rounding.disturbed(probe.x)]
+        has_fixed_gains = gains.any() and np.array_equal(gains, _plan(solver).K)
         others += [observed(prepared(make), probe.x) for make in core.variants]
         error = rounding.error(lambda x: observed(solver, x), probe.x, expected)
     except SolveError:
         return None
     spread = np.abs(np.array(others) - expected).max(axis=0)
-    allowed = _LEAST_TOLERANCE[rounding.precision] * scale + 2 * spread + error
+    least = _LEAST_TOLERANCE[rounding.precision] * scale
+    allowed = least + 2 * spread + error
     if not (allowed <= _WIDEST * scale).all() or np.abs(expected).max() > 1e15:
         return None
+    if has_fixed_gains:
+        is_first_stage = np.arange(len(least)) < 2 * solver.description.nu + len(probe.x)
+        allowed += least * np.where(is_first_stage, *_FIXED_GAIN_SLACK)
     return replace(probe, expected=expected, allowed=allowed)
 
 
 def _observe(solver: Solver, t: float, core: Core, probes: Probes) -> tuple[Array, Array]:
     """The results in the self-test's order, and the size that each is measured against."""
-    plan = solver.solution
-    assert plan is not None
+    plan = _plan(solver)
     x_scale, u_scale = scale_of(plan.x), scale_of(plan.u)
     gain_scale = np.maximum((np.abs(plan.K) @ probes.offset).max(axis=0), 0.01 * u_scale)
     gain_scale *= _GAIN_SLACK
@@ -128,6 +136,11 @@ def _observe(solver: Solver, t: float, core: Core, probes: Probes) -> tuple[Arra
         pairs += [(plan.cost, max(abs(plan.cost), abs(float(first.l))) or 1)]
         pairs += [(plan.violation, max(plan.violation, x_scale.max(), u_scale.max()))]
     return np.hstack([value for value, _ in pairs]), np.hstack([size for _, size in pairs])
+
+
+def _plan(solver: Solver) -> Solution:
+    assert solver.solution is not None
+    return solver.solution
 
 
 def _ranges(states: Array) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
+import casadi as ca
 import numpy as np
 
 from codegen.arrays import Array
@@ -22,6 +23,8 @@ from codegen.solvers.parameters import for_horizon
 _TOLERANCES = ("tolerance", "constraint_tolerance")
 # A real-time iteration has a deadline, and the next call goes on where a short search gave up.
 _REAL_TIME_TRIALS = 2
+# Mostly more than one, since the first expands about the guess, which is often 0.
+_PROBE_ITERATIONS = (1, 2, 2, 4)
 # Somewhat less than the growth at which runtime/trajectory/start.h gives up a guess's rollout.
 _RUNAWAY = {"float32": 5e3, "float64": 5e5}
 
@@ -63,7 +66,7 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         includes=["trajectory/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
-        probe_iterations=[1, 2, 2, 4],  # the first expands about the guess, which is often 0
+        probe_iterations=_PROBE_ITERATIONS if _every_control_costs(problem) else (),
         starts_otherwise=partial(_runs_away, name, request.precision),
         desktop_call=f"lib.{name}({', '.join(f'{k}={v!r}' for k, v in chosen.items())})",
         # An error in u shows in the cost only as its square, and where rounding hides a step's
@@ -71,6 +74,11 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         control_slack=0 if is_real_time else math.sqrt(100 * fixed["tolerance"]),
         template="planner" if name == "ilqr" else "gnms",
     )
+
+
+def _every_control_costs(problem: Problem) -> bool:
+    """Or else Quu is all but singular, and only a converged plan has one right value."""
+    return all(ca.which_depends(problem.stage_cost + problem.running_cost, problem.u, 2, False))
 
 
 def _runs_away(name: str, precision: str, solver: Solver, x: Array, t: float) -> bool:
