@@ -357,8 +357,9 @@ def test_a_long_queue_goes_to_policy_iteration_early():
     assert_allclose(best.q.min(axis=1), best.value, atol=1e-3)
 
 
-def test_clusters_that_seldom_meet_are_not_factored(monkeypatch):
-    random, S, size, discount = np.random.default_rng(0), 6000, 300, 0.9999
+@pytest.mark.parametrize("discount", [0.9999, 1 - 1e-7])
+def test_clusters_that_seldom_meet_are_not_factored(monkeypatch, discount):
+    random, S, size = np.random.default_rng(0), 6000, 300
     rows = np.repeat(np.arange(S), 5)
     columns = rows // size * size + random.integers(size, size=len(rows))
     columns[::5] = random.integers(S, size=S)

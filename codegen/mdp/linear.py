@@ -22,7 +22,8 @@ from codegen.solution import Status
 _REFINEMENTS = 8
 # A chain that mixes well takes a few rounds of sweeps.
 _TRIAL_ROUNDS = 30
-_KRYLOV_STEPS = 3000
+# BiCGSTAB may stagnate, and a fresh start gets it going again.
+_KRYLOV_STARTS, _KRYLOV_STEPS, _KRYLOV_TOLERANCE = 8, 400, 1e-8
 
 
 class TooLong(SolveError):
@@ -77,29 +78,44 @@ def _by_sweeps(chain: Process) -> Array:
     return found.value
 
 
+@np.errstate(all="ignore")
 def _by_krylov(system: Matrix, cost: Array) -> Array:
-    """BiCGSTAB, for a chain that mixes well but for a few slow modes, as between clusters.
+    """For a chain that mixes well but for a few slow modes, as between clusters of states."""
+    # The slowest is a constant. Solve for y in value = y + mean(y) / mean(leak), where it is fast.
+    leak, scale = system @ np.ones_like(cost), largest(cost) or 1
+    if not (mean_leak := leak.mean()) > 0:
+        raise TooLong
 
-    SciPy's breaks down on sparse costs, and its threaded products crawl on busy cores.
-    """
-    scale, dot = largest(cost) or 1, partial(np.einsum, "i,i")
-    value, residual = np.zeros_like(cost), cost / scale
-    direction, shadow = residual, np.random.default_rng(0).normal(size=len(cost))
-    with np.errstate(all="ignore"):
-        for _ in range(_KRYLOV_STEPS):
-            if largest(residual) <= 1e-8:
-                return scale * value
-            image = system @ direction
-            along = dot(shadow, image)
-            step = dot(shadow, residual) / along
-            rest = residual - step * image
-            rest_image = system @ rest
-            damping = dot(rest_image, rest) / (dot(rest_image, rest_image) or 1)
-            value += step * direction + damping * rest
-            residual = rest - damping * rest_image
-            kept = dot(shadow, residual) / along / damping
-            direction = residual + kept * (direction - damping * image)
+    def times(y: Array) -> Array:
+        return np.asarray(system @ y + y.mean() / mean_leak * leak)
+
+    y = np.zeros_like(cost)
+    for _ in range(_KRYLOV_STARTS):
+        residual = cost / scale - times(y)
+        if largest(residual) <= _KRYLOV_TOLERANCE:
+            return np.asarray(scale * (y + y.mean() / mean_leak))
+        y += _bicgstab(times, residual)
     raise TooLong
+
+
+def _bicgstab(times: Callable[[Array], Array], residual: Array) -> Array:
+    """SciPy's breaks down on a sparse right side, and its threaded products crawl on busy cores."""
+    dot, solution, direction = partial(np.einsum, "i,i"), np.zeros_like(residual), residual
+    shadow = residual / largest(residual) + 1e-3 * np.random.default_rng(0).random(len(residual))
+    for _ in range(_KRYLOV_STEPS):
+        if not largest(residual) > _KRYLOV_TOLERANCE / 2:
+            break
+        image = times(direction)
+        along = dot(shadow, image)
+        step = dot(shadow, residual) / along
+        rest = residual - step * image
+        rest_image = times(rest)
+        damping = dot(rest_image, rest) / (dot(rest_image, rest_image) or 1)
+        solution += step * direction + damping * rest
+        residual = rest - damping * rest_image
+        kept = dot(shadow, residual) / along / damping
+        direction = residual + kept * (direction - damping * image)
+    return solution
 
 
 def _would_fill_in(square: Matrix) -> bool:
