@@ -331,14 +331,13 @@ def test_a_goal_that_every_policy_reaches_is_certified(method):
     assert np.abs(best.value[:25] - 1).max() <= best.error_bound < 1e-12
 
 
-@pytest.mark.parametrize("method", [None, "modified_policy_iteration"])
-def test_sweeps_that_rounding_stalls_hand_over(method):
-    """A loop of two states, beside an end. Each step pays 1 on average."""
-    discount = 1 - 2**-28
-    table = {"a": {0: [(1, "b", 3)], 1: [(1, "end", 0)]}, "b": {0: [(0.5, "a", 0), (0.5, "b", 0)]}}
-    best = listed(table, discount).solve(0.25, method)
-    exact = 3 / (1 - Fraction(discount) ** 2 / (2 - Fraction(discount)))
-    assert abs(Fraction(best.value[0]) - exact) <= best.error_bound
+@pytest.mark.parametrize("seed", [29, 59, 230, 250])
+def test_sweeps_that_rounding_stalls_hand_over(seed):
+    random, discount = np.random.default_rng(seed), 1 - 1e-9
+    P, R = random.multinomial(4, [0.2] * 5, (2, 5)) / 4, random.normal(size=(5, 2))
+    P[:, 0], R[0] = np.eye(5)[0], 0
+    best = MDP(P, R, discount, terminal=[0]).solve()
+    assert exact_error(best.value, exact_optimum(P, R, discount)) <= best.error_bound
 
 
 def test_a_penalty_that_rules_an_action_out_does_not_loosen_the_default_tolerance():
