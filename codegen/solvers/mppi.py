@@ -13,7 +13,7 @@ from codegen import arrays
 from codegen.arrays import Array
 from codegen.native import cpu
 from codegen.solution import Solution, Status
-from codegen.solvers import options
+from codegen.solvers import failures, options
 from codegen.solvers.base import Solver
 from codegen.solvers.options import COMMON_OPTIONS, Option
 
@@ -110,7 +110,8 @@ class MPPI(Solver):
             )
         if status is Status.NOT_FINITE:
             _, stage, _ = fault
-            plan = f" Along the plan, {cause.partition(': mppi: ')[2]}" if stage >= 0 else ""
+            along = failures.explain(self.description, status, fault, iterations, violation)
+            plan = f" Along the plan, {along}" if stage >= 0 else ""
             return (
                 f"{self.description.name}: mppi: no sample has a finite cost.{plan} A large "
                 "finite penalty, in place of an infinite one, tells bad samples from worse."
