@@ -374,6 +374,21 @@ def test_cmake_builds_the_example_and_runs_the_self_test(tmp_path):
     )
 
 
+def test_a_cmake_project_of_cpp_alone_links_an_export(built, tmp_path):
+    require("cmake", "g++")
+    (tmp_path / "main.cpp").write_text('#include "lqr.h"\nint main() { lqr_init(new lqr_solver); }')
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.13)
+        project(firmware CXX)
+        add_subdirectory("{built("lqr").folder}/extras" export)
+        add_executable(firmware main.cpp)
+        target_link_libraries(firmware PRIVATE lqr)
+    """)
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build")
+    run("cmake", "--build", tmp_path / "build")
+    assert (tmp_path / "build/firmware").is_file()
+
+
 def test_the_arduino_library_runs_its_sketch(tmp_path):
     require("g++")
     export(cart(), tmp_path, "arduino", solver="lqr", steps=1)
