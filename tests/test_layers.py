@@ -4,7 +4,7 @@ import ast
 
 from tests.support import ROOT
 
-LAYERS = "model derive emit native generate mdp solvers library simulation embedded cli".split()
+LAYERS = "model derive emit native generate solvers mdp library simulation embedded cli".split()
 PACKAGE = ROOT / "codegen"
 
 
