@@ -30,6 +30,6 @@ model = Model(
     u_min=[-1, -0.6],
     u_max=[2, 0.6],
     constraints=[Soft((x - px) ** 2 + (y - py) ** 2 >= 0.5**2, 1e4) for px, py in posts],
-    x0=[0, 0, 0.05],  # off the axis, so that iLQR ends in a true minimum and on no saddle
+    x0=[0, 0, 0.05],
     u_guess=[0.5, 0],
 )

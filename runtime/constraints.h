@@ -44,7 +44,8 @@ OUTLINE real settle_constraints(Plan *plan) {
       for (int lane = 0; lane < LANES && any(excess > 0); lane++) {
         const real broken = LANE(excess, lane);
         if (broken > 0 && is_finite(LANE(price[i], lane))) {
-          plan->cost += LANE(price[i], lane) * broken;
+          // What a hard row may be broken by is free, or a high price would magnify it.
+          if (broken > DEFAULT_CONSTRAINT_TOLERANCE) plan->cost += LANE(price[i], lane) * broken;
         } else if (broken > worst) {
           worst = broken;
           plan->fault = (Fault){PART_CONSTRAINT, first + lane, i};

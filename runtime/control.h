@@ -14,6 +14,7 @@ OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
   Plan *plan = &s->plan;
   const Status status = plan->is_changed ? update_bounds(plan) : STATUS_RUNNING;
   plan->iterations = 0;
+  plan->fallback_cost = plan->cost;
   plan->cost = plan->violation = NOT_A_NUMBER;
   for (int k = 0; k < plan->horizon; k++) {
     Knot *knot = &plan->knot[k];
@@ -40,7 +41,9 @@ INLINE bool was_misled(const Plan *plan, const real x[NX_MODEL]) {
     off_fallback += magnitude(x[i] - plan->knot[0].fallback[i]);
     rounding += 4 * EPSILON * magnitude(x[i]);
   }
-  return plan->has_fallback && off_plan > 30 * (off_fallback + rounding);
+  // The outlier's own control pushed the state off both, so a leap in the cost lowers the bar.
+  const bool has_leapt = magnitude(plan->cost) > 30 * magnitude(plan->fallback_cost);
+  return plan->has_fallback && off_plan > (has_leapt ? 3 : 30) * (off_fallback + rounding);
 }
 
 // A step of receding horizon starts from the last plan, if there is one.

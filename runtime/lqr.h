@@ -61,7 +61,7 @@ OUTLINE bool riccati_stage(Solver *s, int k, const Expansion *stage, const real 
   Factor factor;
   cross_defect(&s->V, defect);
   pull_back(&s->V, stage);
-  extract_qp(&qp, &s->V, NX, NU, 0);
+  extract_qp(&qp, &s->V, NX, NU);
   for (int a = 0; a < NU; a++) qp.low[a] = -INFINITE, qp.high[a] = INFINITE;
   if (!solve_box_qp(s->law[k].k, &factor, &qp, NU)) return false;
   eliminate_controls(s->law[k].K, &s->V, s->law[k].k, &factor);

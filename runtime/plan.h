@@ -35,7 +35,8 @@ typedef struct {
   bool has_fallback;  // which is a plan in its own right, and no mere guess
   bool is_restored;  // from the fallback, which has no gains
   real cost, violation;
-  int iterations;
+  real fallback_cost;
+  int iterations, iterations_allowed;
   Fault fault;
   PER_KNOT(Knot, knot);
 } Plan;

@@ -24,6 +24,7 @@ typedef int32_t signed_bits;
 #define REAL(constant) constant##f
 #define LIBM(function) function##f
 #define EPSILON FLT_EPSILON
+#define SMALLEST FLT_MIN
 #define LARGEST FLT_MAX
 #else
 typedef double real;
@@ -33,6 +34,7 @@ typedef int64_t signed_bits;
 #define REAL(constant) constant
 #define LIBM(function) function
 #define EPSILON DBL_EPSILON
+#define SMALLEST DBL_MIN
 #define LARGEST DBL_MAX
 #endif
 #define INFINITE ((real)INFINITY)

@@ -146,13 +146,13 @@ INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
   add_sparse(V, stage->values + AT_H, hessian_row, hessian_column, NH);
 }
 
-// The QP in the n variables of Q from `first` on, with mu/2 |d|^2 added. The caller bounds it.
-INLINE void extract_qp(BoxQp *qp, const Value *V, int first, int n, real mu) {
+// The QP in the n variables of Q from `first` on. The caller sets its bounds.
+INLINE void extract_qp(BoxQp *qp, const Value *V, int first, int n) {
   FOR_CONTROLS (int a = 0; a < n; a++) {
     qp->g[a] = ELEMENT(V->z, first + a);
     FOR_CONTROLS (int b = 0; b < a; b++)
       qp->H[a][b] = qp->H[b][a] = ENTRY(V->zz, first + a, first + b);
-    qp->H[a][a] = ENTRY(V->zz, first + a, first + a) + mu;
+    qp->H[a][a] = ENTRY(V->zz, first + a, first + a);
   }
 }
 

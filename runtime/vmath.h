@@ -1,5 +1,5 @@
-// The functions that a model may use, on every lane at once. They are within a few units in the last
-// place for any argument, treat NaN, infinities and zeros as C does, and call no library.
+// The functions that a model may use, on every lane at once. They are within a few units in the
+// last place for any argument, treat NaN, infinities and zeros as C does, and call no library.
 #ifndef CODEGEN_VMATH_H
 #define CODEGEN_VMATH_H
 

@@ -137,11 +137,11 @@ def test_simulate_reports_the_loop_and_its_step_times(run):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--solver gnms --option horizon=10",
+        "--solver gnms",
         "--solver lqr --option horizon=inf",
         "--solver mppi",
         "--solver dp --option grid=(-pi,pi,61),(-6,6,61)",
-        "--precision float32 --option horizon=10",
+        "--precision float32",
     ],
 )
 def test_every_solver_balances_the_pendulum(run, flags):

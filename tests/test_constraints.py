@@ -88,13 +88,13 @@ def limited():
 @both
 @pytest.mark.parametrize(
     ("weight", "price", "best"),
-    [(0, 0, 0.5), (4, 0, 0.3), (0, 0.4, 0.4), (4, 0.6, 0.25), (0, 5, 0.2), (4, 1e4, 0.2)],
+    [(0, 0, 0.5), (4, 0, 0.3), (0, 0.4, 0.4), (4, 0.6, 0.25), (0, 5, 0.2), (4, 1e9, 0.2)],
 )
 def test_a_soft_constraint_is_a_cost(name, weight, price, best):
     plan = limited().solver(name, parameters={"weight": weight, "price": price}).solve()
     excess = plan.u[0, 0] - 0.2
     assert plan.u[0, 0] == pytest.approx(best, abs=1e-6)
-    expected = best**2 + (best - 1) ** 2 + weight * excess**2 + price * max(excess, 0)
+    expected = best**2 + (best - 1) ** 2 + weight * excess**2 + price * max(best - 0.2, 0)
     assert plan.cost == pytest.approx(expected, abs=1e-5)
     assert plan.violation < 1e-7
 

@@ -82,3 +82,13 @@ def test_the_pendulum_stays_up_through_nonsense(name, precision, iterations):
                 assert u == pytest.approx(best.u[0], abs=0.02), bad
         assert abs(x[0]) < 0.05
         x = lib.next_state(x, u)
+
+
+@pytest.mark.parametrize("name", ["ilqr", "gnms"])
+def test_one_iteration_recovers_from_a_modest_outlier(name):
+    lib = example("pendulum")
+    solver, x = lib.solver(name), np.array([0.2, 0])
+    solver.solve(x)
+    for step in range(21):
+        x = lib.next_state(x, solver.control([1, x[1]] if step == 20 else x, 1))
+    assert solver.control(x, 1) == pytest.approx(lib.ilqr().solve(x).u[0], abs=0.05)

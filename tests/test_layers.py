@@ -4,7 +4,8 @@ import ast
 
 from tests.support import ROOT
 
-LAYERS = "model derive emit native generate solvers mdp library simulation embedded cli".split()
+LAYERS = ["model", "derive", "emit", "native", "generate"]
+LAYERS += ["solvers", "mdp", "library", "simulation", "embedded", "cli"]
 PACKAGE = ROOT / "codegen"
 
 

@@ -68,7 +68,8 @@ def test_float32_reaches_the_optimum(name, problem):
 
 @pytest.mark.parametrize("problem", ["quadrotor", "chain57"])
 def test_reused_gains_lead_to_the_same_plan_with_fresh_gains(problem):
-    reused, fresh = (example(problem).ilqr(reuse_gains=flag).solve() for flag in (True, False))
+    lib, guess = example(problem), stages(problem).u_guess
+    reused, fresh = (lib.ilqr(as_exported=flag).solve(u_guess=guess) for flag in (False, True))
     assert reused.cost == pytest.approx(fresh.cost, rel=1e-9)
     assert not np.array_equal(reused.u, fresh.u)
     np.testing.assert_allclose(reused.K, fresh.K, atol=1e-3 * np.abs(fresh.K).max())
@@ -254,5 +255,58 @@ def test_bounded_controls_match_bounded_least_squares(name, seed):
 @both
 def test_a_long_horizon_does_not_run_away_on_unstable_dynamics(name):
     lib = example("cartpole")
-    short, long = (lib.solver(name, horizon=N).solve([0, 0.1, 0, 0], x_guess=0) for N in (200, 2000))
+    short, long = (
+        lib.solver(name, horizon=N).solve([0, 0.1, 0, 0], x_guess=0) for N in (200, 2000)
+    )
     assert long.cost == pytest.approx(short.cost, rel=1e-6)
+
+
+@both
+@pytest.mark.parametrize(("problem", "x0"), [("pendulum", [0.3, 0]), ("cartpole", [0, 0.1, 0, 0])])
+@pytest.mark.parametrize("as_exported", [False, True])
+def test_a_start_near_the_top_is_caught_and_not_dropped(name, problem, x0, as_exported):
+    lib = example(problem)
+    plan = lib.solver(name, as_exported=as_exported).solve(x0)
+    assert plan.cost <= lib.lqr().solve(x0).cost * (1 + 1e-9)
+
+
+def test_gnms_gives_up_defects_that_the_bounds_cannot_close():
+    plan = example("pendulum").gnms().solve([0.8, 0], x_guess=[0.8, 0])
+    assert Referee(stages("pendulum")).improvement(judged("pendulum", plan)) < 1e-6
+
+
+@both
+def test_a_symmetric_start_leaves_its_ridge(name):
+    assert example("cul_de_sac").solver(name).solve([0, 0, 0]).iterations < 300
+
+
+@cache
+def two_units(precision):
+    """A concave control that needs regularising, beside an unrelated one in units of 1/k."""
+    a, b, push, pull, k, tilt = sp.symbols("a b push pull k tilt")
+    model = Model(
+        states=[a, b],
+        controls=[push, pull],
+        parameters=[Parameter(k, 1), Parameter(tilt, 0)],
+        next_state=[a + 0.1 * push, b + pull / k],
+        horizon=20,
+        stage_cost=(1 - tilt) * (a**2 - 3 * push**2 + b**2 + (pull / k) ** 2) + tilt * pull,
+        u_min=[-1, -sp.oo],
+        u_max=[1, sp.oo],
+        x0=[1, 1],
+    )
+    return codegen.load(model, precision)
+
+
+@both
+@pytest.mark.parametrize("k", [1e-4, 1, 1e4])
+def test_regularising_one_control_does_not_hide_another(name, k):
+    plan = two_units("float32").solver(name, parameters={"k": k}).solve()
+    assert plan.u[0, 1] / k == pytest.approx((1 - 5**0.5) / 2, abs=1e-2)
+    assert np.all(np.abs(plan.u[:, 0]) > 0.999)
+
+
+@both
+def test_a_linear_cost_with_no_bound_has_no_minimum(name):
+    with pytest.raises(SolveError, match="no minimum"):
+        two_units("float32").solver(name, parameters={"tilt": 1}).solve()

@@ -36,9 +36,10 @@ def explain(
                 f"{_suspects(about, part)} Start away from that point, or smooth the expression."
             )
         case Status.NOT_CONVEX:
+            where = f" in the controls of stage {stage}" if stage >= 0 else ""
             return (
-                f"the cost has no minimum in the controls of stage {stage}. Give every control a "
-                "positive cost, and check the signs of the weights."
+                f"the cost has no minimum{where}. Give every control a positive cost or bounds, "
+                "and check the signs of the weights."
             )
         case Status.INFEASIBLE:
             return (
@@ -50,8 +51,9 @@ def explain(
             return f"after {iterations} iterations, {_broken(about, stage, index, violation)}."
         case Status.STALLED:
             return (
-                f"after {iterations} iterations, no step lowers the cost. It is probably not "
-                "smooth here: replace Abs, Min, Max or a step by a smooth form or by Soft."
+                f"after {iterations} iterations, no step lowers the cost. If the model has a kink "
+                "or a step here, smooth it or write it as Soft. Otherwise rounding is in the way: "
+                "use float64, or scale the states to order 1, or raise the tolerance."
             )
         case Status.TIME_LIMIT:
             return f"time_limit ran out after {iterations} iterations."

@@ -19,7 +19,7 @@ class ILQR(Solver):
         "max_iterations": Option(1000, options.whole(1)),
         "hessian": Option("auto", options.one_of(*_HESSIANS)),
         "line_search_steps": Option(None, options.whole(1, 64)),
-        "reuse_gains": Option(True, options.flag),
+        "as_exported": Option(False, options.flag, is_setting=False),
     }
     figures = ("decrement", "step", "regularisation", "exact")
     optimises_parameters = True
@@ -33,7 +33,12 @@ class ILQR(Solver):
         return "trajectory_exact" if self.options["hessian"] == "exact" else "trajectory"
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"hessian": _HESSIANS.index(self.options["hessian"])}
+        is_plain = self.options["as_exported"]
+        return super().settings() | {
+            "hessian": _HESSIANS.index(self.options["hessian"]),
+            "reuses_gains": not is_plain,
+            "bridges_states": not is_plain or self.name == "gnms",
+        }
 
 
 class GNMS(ILQR):

@@ -40,7 +40,6 @@ typedef struct {
   double time_limit;
   bool shift;
   // The call under way.
-  int iterations_allowed;
   bool is_control, is_redo, has_u_guess, has_x_guess;
   double pause_seconds;
 } Driver;
@@ -137,7 +136,7 @@ OUTLINE Status begin_call(Driver *d) {
   for (int k = 0; k < N && d->has_u_guess; k++)
     u_guess = read_reals(s->plan.knot[k].z + NX, u_guess, NU);
 #ifdef ON_RESTART
-  ON_RESTART(s, d->has_x_guess, d->is_redo);
+  ON_RESTART(s, d->has_x_guess, d->has_u_guess, d->is_redo);
 #endif
   return begin(s, x);
 }
@@ -154,7 +153,7 @@ OUTLINE int run(Driver *d, Status status, double started) {
 #endif
   for (int untimed = 0; status == STATUS_RUNNING;) {
     status = solver_iterate(s);
-    if (status == STATUS_RUNNING && plan->iterations >= d->iterations_allowed)
+    if (status == STATUS_RUNNING && plan->iterations >= plan->iterations_allowed)
       status = STATUS_MAX_ITERATIONS;
     if (status == STATUS_RUNNING && untimed-- == 0) {
       const double before = elapsed;
@@ -197,10 +196,10 @@ OUTLINE int call(Driver *d, double start_time, int iterations) {
   const double started = now();
   plan->is_changed |= plan->start_time != (real)start_time;
   plan->start_time = (real)start_time;
-  d->iterations_allowed = iterations > 0 ? iterations : d->max_iterations;
+  plan->iterations_allowed = iterations > 0 ? iterations : d->max_iterations;
 #ifdef WARM_ITERATIONS
   if (d->is_control && plan->is_usable && iterations == 0)
-    d->iterations_allowed = WARM_ITERATIONS(&d->solver, d->max_iterations);
+    plan->iterations_allowed = WARM_ITERATIONS(&d->solver, d->max_iterations);
 #endif
   d->is_redo = false;
   d->exchange->result.seconds = 0;

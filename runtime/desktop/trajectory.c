@@ -20,7 +20,8 @@ static bool set(Solver *s, const char *name, const double *value) {
   else if (is_named(name, "intervals")) options->intervals = (int)*value;
   else if (is_named(name, "line_search_steps")) options->line_search_steps = (int)*value;
   else if (is_named(name, "hessian")) options->hessian = (Hessian)*value;
-  else if (is_named(name, "reuse_gains")) options->reuses_gains = *value != 0;
+  else if (is_named(name, "reuses_gains")) options->reuses_gains = *value != 0;
+  else if (is_named(name, "bridges_states")) options->bridges_states = *value != 0;
   else return false;
   return true;
 }
@@ -37,8 +38,8 @@ static void report(double *figures, const Solver *s) {
   figures[3] = s->progress.is_exact;
 }
 
-static void on_restart(Solver *s, bool has_x_guess, bool is_redo) {
-  s->has_state_guess = has_x_guess;
+static void on_restart(Solver *s, bool has_x_guess, bool has_u_guess, bool is_redo) {
+  s->has_state_guess = has_x_guess, s->has_control_guess = has_u_guess;
   s->may_nudge = !is_redo;
 }
 

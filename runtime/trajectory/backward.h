@@ -115,19 +115,36 @@ OUTLINE void curve_block(Solver *s, int first, int last) {
 #endif
 
 // Solve a QP whose variables stand at `at` within [low, high], and add it to the sweep's sums.
-INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const real at[],
-                    const real low[], const real high[], real reach, int n) {
-  FOR_CONTROLS (int a = 0; a < n; a++)
+// They are the controls, or from `first` = NU on, the free parameters.
+INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const Solver *s,
+                    const real at[], const real low[], const real high[], int first, int n) {
+  const real reach = first ? 1 : s->reach;
+  real *curvature = sweep->curvature + first, diagonal[QP_SIZE];
+  FOR_CONTROLS (int a = 0; a < n; a++) {
     qp->low[a] = reach * (low[a] - at[a]), qp->high[a] = reach * (high[a] - at[a]);
+    diagonal[a] = magnitude(qp->H[a][a]);
+    qp->H[a][a] += s->mu * s->damping[first + a];
+  }
+#if USES_BARRIER
+  if (RARELY(barrier_of(s) > 0) && first == 0) {
+    BoxQp barred = *qp;
+    add_barrier(&barred, s, at, low, high);
+    *qp = barred;
+  }
+#endif
   if (!solve_box_qp(d, factor, qp, n)) {
-    // Where controls cost nothing, H may be mere rounding of the stages before.
-    sweep->curvature *= REAL(1e-6);
-    FOR_CONTROLS (int a = 0; a < n; a++) sweep->curvature += magnitude(qp->H[a][a]);
+    // Where a control costs nothing, H may be mere rounding of the stages before. Where it has no
+    // curvature at all, its slope has to do.
+    FOR_CONTROLS (int a = 0; a < n; a++) {
+      const real range = high[a] - low[a], width = is_finite(range) ? range : 1 + magnitude(at[a]);
+      curvature[a] = REAL(1e-6) * curvature[a] + diagonal[a];
+      if (curvature[a] == 0 && width > 0) curvature[a] = magnitude(qp->g[a]) / width;
+    }
     return false;
   }
   sweep->decrement += qp_decrease(qp, d, n);
   FOR_CONTROLS (int a = 0; a < n; a++) {
-    sweep->curvature += magnitude(qp->H[a][a]);
+    curvature[a] += diagonal[a];
     sweep->effort += magnitude(qp->H[a][a]) * at[a] * at[a];
   }
   return true;
@@ -153,7 +170,7 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
   for (int k = last; k >= first; k--) {
     Knot *knot = &s->plan.knot[k];
 #if MULTIPLE_SHOOTING
-    if (s->has_defects || s->options.intervals > 1) {
+    if (s->has_defects || has_joints(s)) {
       sweep.defect_cost += cross_defect(V, s->step[k].defect);
       FOR_STATES (int i = 0; i < NX; i++)
         s->costate_peak[i] = larger(s->costate_peak[i], magnitude(ELEMENT(V->z, i)));
@@ -167,9 +184,9 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
     BoxQp qp;
     Factor factor;
     real du[NU];
-    extract_qp(&qp, V, NX, NU, s->mu);
-    if (!take_qp(du, &factor, &sweep, &qp, knot->z + NX, knot->u_min, knot->u_max, s->reach, NU)) {
-      s->sweep.curvature = sweep.curvature;
+    extract_qp(&qp, V, NX, NU);
+    if (!take_qp(du, &factor, &sweep, &qp, s, knot->z + NX, knot->u_min, knot->u_max, 0, NU)) {
+      FOR_CONTROLS (int a = 0; a < NU; a++) s->sweep.curvature[a] = sweep.curvature[a];
       s->plan.fault = (Fault){PART_STAGE_COST, k, -1};
       return false;
     }
@@ -195,15 +212,28 @@ INLINE bool sweep_free_parameters(Solver *s) {
   BoxQp qp;
   Factor factor;
   const real *at = s->plan.knot[0].z + NX_MODEL;
-  extract_qp(&qp, &s->V, NX_MODEL, NFREE, s->mu * (real)s->plan.horizon);
+  extract_qp(&qp, &s->V, NX_MODEL, NFREE);
   const real *low = s->progress.holds_free ? at : free_min;
   const real *high = s->progress.holds_free ? at : free_max;
-  return take_qp(s->free_step, &factor, &s->sweep, &qp, at, low, high, 1, NFREE);
+  return take_qp(s->free_step, &factor, &s->sweep, &qp, s, at, low, high, NU, NFREE);
 #else
   (void)s;
   return true;
 #endif
 }
+
+#if !MULTIPLE_SHOOTING
+// Only a first guess has defects here, so they are not stored.
+COLD void cross_unstored_defect(Solver *s, int k) {
+  vreal z[NZ], p[P_SIZE], f[NX], l;
+  real defect[NX];
+  load_shared(p, &s->plan);
+  load_block(z, p, &s->plan, k, k);
+  advance_once(f, &l, z, p, &s->plan.integrator);
+  for (int i = 0; i < NX; i++) defect[i] = LANE(f[i], 0) - s->plan.knot[k + 1].z[i];
+  cross_defect(&s->V, defect);
+}
+#endif
 
 // Set k and K for every stage. STATUS_NOT_CONVEX asks for more regularisation.
 OUTLINE Status backward_pass(Solver *s) {
@@ -224,15 +254,18 @@ OUTLINE Status backward_pass(Solver *s) {
   for (int last = N - 1; last >= 0;) {
     const int block = last / LANES * LANES;
     const int first = is_ddp ? last : s->progress.is_exact || !MULTIPLE_SHOOTING ? block : 0;
-    if (!MULTIPLE_SHOOTING && (status = expand_block(s, block)) != STATUS_RUNNING) return status;
+#if !MULTIPLE_SHOOTING
+    if ((status = expand_block(s, block)) != STATUS_RUNNING) return status;
+    if (RARELY(s->has_defects)) cross_unstored_defect(s, last);
+#endif
 #if HAS_CURVATURE
     if (s->progress.is_exact) curve_block(s, block, last);
 #endif
     if (!sweep_stages(s, first, last)) return STATUS_NOT_CONVEX;
     last = first - 1;
   }
+  for (int a = 0; a < NU; a++) s->sweep.curvature[a] /= (real)N;
   if (!sweep_free_parameters(s)) return STATUS_NOT_CONVEX;
-  s->sweep.curvature /= (real)(N * NU);
   return is_finite(s->sweep.decrement) ? STATUS_RUNNING : STATUS_NOT_CONVEX;
 }
 

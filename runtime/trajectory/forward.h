@@ -28,7 +28,7 @@ INLINE vreal defect_size(vreal defect, vreal x) {
 
 INLINE bool is_joint(const Solver *s, int k) {
   const int64_t M = s->options.intervals, N = s->plan.horizon;
-  return M >= N ? M > 1 : k + 1 < N && (k + 1) * M / N != k * M / N;
+  return has_joints(s) && (M >= N || (k + 1 < N && (k + 1) * M / N != k * M / N));
 }
 
 // Turn f into the next state of trial k, and return its weighted defect.
@@ -90,6 +90,14 @@ OUTLINE void roll_out(Merits *merits, Solver *restrict s, const real x0[NX], vre
       cost += u[a] - u[a];
       z[NX + a] = vclamp(u[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
     }
+#if USES_BARRIER
+    if (RARELY(barrier_of(s) > 0)) {
+      vreal inside[NU];
+      FOR_CONTROLS (int a = 0; a < NU; a++) inside[a] = z[NX + a];
+      penalty += keep_inside(inside, s, knot);
+      FOR_CONTROLS (int a = 0; a < NU; a++) z[NX + a] = inside[a];
+    }
+#endif
     FOR_POINT (int j = 0; j < NZ; j++) s->trial[k].z[j] = z[j];
 
     load_stage(p, plan, k);

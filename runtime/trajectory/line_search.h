@@ -25,8 +25,12 @@ OUTLINE void weigh_defects(Solver *s) {
     }
   }
   s->gap = 0;
+  // Light weights let a linear cost buy itself down with defects, which shows as a climbing mu.
+  const bool is_astray = s->plan.iterations > 1 && s->step_size < REAL(0.1) && s->mu >= 10;
+  const real change = is_astray ? 4 : s->step_size >= 1 ? REAL(0.5) : 1;
+  s->defect_share = clamp(s->defect_share * change, REAL(0.02), REAL(1.5));
   for (int i = 0; i < NX; i++) {
-    const real needed = REAL(0.02) * s->costate_peak[i];
+    const real needed = s->defect_share * s->costate_peak[i];
     s->defect_weight[i] = larger(needed, (s->defect_weight[i] + needed) / 2);
     s->gap += s->defect_weight[i] * total[i];
   }
@@ -65,7 +69,7 @@ OUTLINE real decrease_at(Search *search, Solver *s, int rung) {
 OUTLINE void line_search(Solver *s) {
   Search search = {.first = RUNGS, .shooting = SHOOT_SINGLE};
 #if MULTIPLE_SHOOTING
-  if (s->has_defects || s->options.intervals > 1)
+  if (s->has_defects || has_joints(s))
     search.shooting = SHOOT_MULTIPLE, weigh_defects(s);
 #endif
   const real promise = s->sweep.decrement - s->sweep.defect_cost + s->gap;

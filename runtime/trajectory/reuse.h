@@ -51,7 +51,7 @@ OUTLINE bool sweep_gradient(Solver *s) {
 INLINE bool iterate_on_old_gains(Solver *s) {
   Progress *progress = &s->progress;
   if (!s->options.reuses_gains || s->plan.iterations == 0) return false;
-  if (s->has_defects || s->options.intervals > 1) return false;
+  if (s->has_defects || has_joints(s) || barrier_of(s) > 0) return false;
   const real scale = cost_scale(s);
   const bool is_near = s->step_size >= REAL(0.7) && progress->drift < REAL(0.01) * scale;
   if (!is_near || !sweep_gradient(s)) return false;

@@ -4,6 +4,7 @@
 
 #include "trajectory/backward.h"
 #include "trajectory/forward.h"
+#include "trajectory/penalties.h"
 
 // Roll the plan out from x0 with no step, and adopt the result if its merit is below `to_beat`.
 OUTLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting, real to_beat) {
@@ -31,22 +32,51 @@ INLINE bool has_run_away(const Plan *plan) {
   return end > (SINGLE_PRECISION ? REAL(1e4) : REAL(1e6)) * start;
 }
 
-// Start from the plan's states, which do not obey the dynamics. Without defects to bridge them,
-// their feedback has to keep the rollout near, and the bare guess is the last resort.
+// Whether the rollout costs far more than staying at the start would, as when a system falls over.
+// Its optimum is then more likely near the start than along the fall. A real-time iteration has no
+// time to look.
+COLD bool is_better_held(Solver *s, const real x0[NX]) {
+  Plan *plan = &s->plan;
+  if (s->has_control_guess || plan->iterations_allowed == 1) return false;
+  vreal z[NZ], p[P_SIZE], f[NX], l, last;
+  for (int i = 0; i < NZ; i++) z[i] = splat(i < NX ? x0[i] : plan->knot[0].z[i]);
+  load_shared(p, plan);
+  load_stage(p, plan, 0);
+  advance_once(f, &l, z, p, &plan->integrator);
+  load_stage(p, plan, plan->horizon);
+  model_terminal_cost(&last, z, p);
+  const real held = (real)plan->horizon * LANE(l, 0) + LANE(last, 0);
+  return plan->cost > 5 * magnitude(held);
+}
+
+// Start from the plan's states, which do not obey the dynamics. Where defects cannot be kept, one
+// step has to close them all, and the bare guess is the last resort.
 COLD bool adopt_states(Solver *s, const real x0[NX], real to_beat) {
-  if (MULTIPLE_SHOOTING) return adopt_rollout(s, x0, SHOOT_NOT, INFINITE);
-  const bool has_gains = backward_pass(s) == STATUS_RUNNING;
-  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, to_beat)) return true;
-  for (int k = 0; k < s->plan.horizon; k++) memset(s->plan.knot[k].K, 0, sizeof s->plan.knot[k].K);
+  const bool is_adopted = !MULTIPLE_SHOOTING || adopt_rollout(s, x0, SHOOT_NOT, INFINITE);
+  if (MULTIPLE_SHOOTING && s->options.bridges_states) return is_adopted;
+  s->has_defects = true;
+  const bool has_step = is_adopted && backward_pass(s) == STATUS_RUNNING;
+  s->has_defects = false;
+  if (has_step) {
+    for (int k = 0; k < s->plan.horizon; k++)
+      for (int a = 0; a < NU; a++) s->plan.knot[k].z[NX + a] += s->step[k].k[a];
+    if (adopt_rollout(s, x0, SHOOT_SINGLE, to_beat)) return true;
+  }
+  for (int k = 0; k < s->plan.horizon; k++) {
+    Knot *knot = &s->plan.knot[k];
+    memset(knot->K, 0, sizeof knot->K);
+    copy(knot->z + NX, knot->fallback + NX, NU);
+  }
   return adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
 }
 
-OUTLINE Status start_cold(Solver *s, const real x0[NX]) {
+COLD Status start_cold(Solver *s, const real x0[NX]) {
   Plan *plan = &s->plan;
   real to_beat = INFINITE;
   if (!s->has_state_guess) {
     const bool is_rolled = adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
-    if (is_rolled && !has_run_away(plan)) return STATUS_RUNNING;
+    const bool is_tame = is_rolled && !has_run_away(plan);
+    if (is_tame && !is_better_held(s, x0)) return STATUS_RUNNING;
     if (is_rolled) to_beat = merit(s);
     else find_not_finite(plan, x0);
     // An undefined value in the first stage is the model's fault, and no instability.
@@ -61,20 +91,14 @@ OUTLINE Status start_cold(Solver *s, const real x0[NX]) {
 OUTLINE void regain(Solver *s) {
   s->mu = 0, s->reach = 1, s->last_cost = s->fallback_cost;
   s->is_expanded = s->has_defects = false;
-  for (int k = 0; k <= s->plan.horizon; k++) {
 #if MULTIPLE_SHOOTING
-    memset(s->step[k].defect, 0, sizeof s->step[k].defect);
-#endif
-#if NG > 0
-    copy(s->step[k].multiplier, s->step[k].fallback_multiplier, NG);
-#endif
-  }
-#if MULTIPLE_SHOOTING
+  for (int k = 0; k <= s->plan.horizon; k++) memset(s->step[k].defect, 0, sizeof s->step[k].defect);
   memset(s->defect_weight, 0, sizeof s->defect_weight);
 #endif
 #if NG > 0
-  copy(s->rho, s->fallback_rho, NG);
-  s->first_rho = s->fallback_first_rho;
+  for (int k = 0; k <= s->plan.horizon; k++)
+    copy(s->step[k].multiplier, s->step[k].fallback_multiplier, NG);
+  s->penalties = s->fallback_penalties;
 #endif
   if (backward_pass(s) != STATUS_RUNNING) restore_plan(&s->plan);
 }
@@ -85,8 +109,7 @@ INLINE void keep_fallback(Solver *s) {
 #if NG > 0
   for (int k = 0; k <= s->plan.horizon; k++)
     copy(s->step[k].fallback_multiplier, s->step[k].multiplier, NG);
-  copy(s->fallback_rho, s->rho, NG);
-  s->fallback_first_rho = s->first_rho;
+  s->fallback_penalties = s->penalties;
 #endif
 }
 
@@ -121,14 +144,16 @@ OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
 }
 
 // Move every control a little, in a fixed pattern with no symmetry, to get off a saddle.
-OUTLINE bool nudge(Solver *s, bool from_guess) {
+COLD bool nudge(Solver *s, bool from_guess) {
+  // Where the cost curves down, a slight nudge would pass for converged again.
+  const real share = s->mu > 0 && !from_guess ? REAL(1e-3) : REAL(1e-5);
   uint32_t pattern = 1;
   for (int k = 0; k < s->plan.horizon; k++) {
     for (int a = 0; a < NU; a++) {
       Knot *knot = &s->plan.knot[k];
       const real size = smaller(1 + magnitude(knot->z[NX + a]), knot->u_max[a] - knot->u_min[a]);
       pattern = pattern * 1664525u + 1013904223u;
-      s->step[k].k[a] = size * REAL(1e-5) * (real)((int)(pattern >> 24) - 96);
+      s->step[k].k[a] = size * share * (real)((int)(pattern >> 24) - 96);
       if (!from_guess) continue;
       s->step[k].k[a] += knot->fallback[NX + a] - knot->z[NX + a];
       memset(knot->K[a], 0, sizeof knot->K[a]);

@@ -10,23 +10,42 @@
 // their promise it therefore holds only those at or near a bound, and the rollout clamps the rest.
 #define WIDE_REACH 100
 
-enum { MOST_MU_RAISES = 40 };
+enum { MOST_MU_RAISES = 40, PATIENCE_WITH_BARRIER = 20 };
 
-INLINE void raise_mu(Solver *s, real factor) {
-  const real curvature = s->sweep.curvature;
-  const real scale = curvature > 0 && is_finite(curvature) ? curvature : 1;
-  s->mu = s->mu > 0 ? s->mu * factor : REAL(1e-3) * scale;
+// A barrier's curvature dwarfs the cost's, and a pass that confirms an optimum must hide nothing.
+INLINE real first_mu(const Solver *s) {
+  if (s->progress.is_confirming) return SINGLE_PRECISION ? REAL(1e-5) : REAL(1e-9);
+  return barrier_of(s) > 0 && s->progress.is_exact ? REAL(1e-7) : REAL(1e-3);
+}
+
+// Each control is damped in proportion to its own curvature, so that their units do not matter.
+COLD void raise_mu(Solver *s, real factor) {
+  for (int a = 0; a < NU + NFREE; a++) {
+    const real curvature = s->sweep.curvature[a];
+    if (s->mu > 0 && s->damping[a] > 0) continue;
+    s->damping[a] = curvature > 0 && is_finite(curvature) ? curvature : s->mu > 1 ? 1 : 0;
+  }
+  s->mu = s->mu > 0 ? s->mu * factor : first_mu(s);
 }
 
 INLINE void lower_mu(Solver *s) {
-  s->mu = s->mu > REAL(1e-5) * s->sweep.curvature ? s->mu / 10 : 0;
+  const real least = barrier_of(s) > 0 ? REAL(1.5e-8) : REAL(1.5e-4);
+  s->mu = s->mu > least ? s->mu / 10 : 0;
+}
+
+// A solve that is slow even with a barrier probably lacks its constraints' curvature. A free
+// duration is the exception: its exact Hessian is so indefinite that regularising it is slower.
+INLINE bool insists_on_exact(const Solver *s) {
+  const bool is_slow = s->plan.iterations >= s->progress.barrier_start + PATIENCE_WITH_BARRIER;
+  if (NFREE == 0 && barrier_of(s) > 0 && is_slow && s->options.hessian == HESSIAN_AUTO) return true;
+  return s->options.hessian == HESSIAN_EXACT;
 }
 
 // Whether this iteration has exact Hessians and can fall back on Gauss-Newton. While defects are
 // open it always can, since regularisation would take away the feedback that closes them.
 INLINE bool is_trying_exact(const Solver *s) {
   const bool has_gaps = MULTIPLE_SHOOTING && s->largest_defect > s->options.constraint_tolerance;
-  return HAS_CURVATURE && s->progress.is_exact && (s->options.hessian == HESSIAN_AUTO || has_gaps);
+  return HAS_CURVATURE && s->progress.is_exact && (!insists_on_exact(s) || has_gaps);
 }
 
 // Go back to Gauss-Newton, for longer each time.
@@ -46,7 +65,7 @@ INLINE void consider_exact(Solver *s) {
                          decrement < REAL(0.1) * magnitude(s->plan.cost) &&
                          decrement > REAL(1e-3) * progress->last_decrement;
   }
-  if (HAS_CURVATURE && s->options.hessian == HESSIAN_EXACT && --progress->exact_wait < 0)
+  if (HAS_CURVATURE && insists_on_exact(s) && --progress->exact_wait < 0)
     progress->is_exact = true;
   progress->last_decrement = progress->drift = decrement;
 }
@@ -56,7 +75,9 @@ INLINE Status find_step(bool *needed_mu, Solver *s) {
   Status status;
   *needed_mu = false;
   for (int tries = 0; (status = backward_pass(s)) == STATUS_NOT_CONVEX; tries++) {
-    if (tries == MOST_MU_RAISES) return status;
+    // Only an overflow gets this far, as from an integrator that is unstable.
+    if (tries == MOST_MU_RAISES)
+      return fail(&s->plan, STATUS_NOT_FINITE, PART_DYNAMICS, s->plan.fault.stage, -1);
     s->progress.is_indefinite = true;
     if (is_trying_exact(s)) postpone_exact(&s->progress);
     else raise_mu(s, 10), *needed_mu = true;
@@ -69,9 +90,12 @@ INLINE Status find_step(bool *needed_mu, Solver *s) {
 // Trust the next expansion more, or less, by how this step went.
 INLINE void adapt(Solver *s) {
   s->reach = s->ratio > REAL(0.5) ? WIDE_REACH : 1;
+  real poor = REAL(0.1);
+  s->progress.poor_steps += s->step_size < poor;
+  if (barrier_of(s) > 0) poor = REAL(0.02), s->reach = FAR;
   if (s->step_size >= REAL(0.5)) lower_mu(s);
-  else if (s->step_size < REAL(0.1) && is_trying_exact(s)) postpone_exact(&s->progress);
-  else if (s->step_size < REAL(0.1)) raise_mu(s, s->step_size > 0 ? 10 : 100);
+  else if (s->step_size < poor && is_trying_exact(s)) postpone_exact(&s->progress);
+  else if (s->step_size < poor) raise_mu(s, s->step_size > 0 ? 10 : 100);
 }
 
 #endif

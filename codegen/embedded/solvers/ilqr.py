@@ -32,7 +32,7 @@ _RUNAWAY = {"float32": 5e3, "float64": 5e5}
 def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
     asked = reference(library, name, request)().options
     is_real_time = asked["max_iterations"] == 1
-    fixed = {"hessian": asked["hessian"], "reuse_gains": False}
+    fixed = {"hessian": asked["hessian"], "as_exported": True}
     # "auto" turns to exact Hessians only after some iterations, and their code is the largest.
     if asked["hessian"] == "auto" and (is_real_time or request.optimize == "size"):
         fixed["hessian"] = "gauss-newton"
@@ -59,10 +59,15 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         elif option in ("intervals", "line_search_steps"):
             values[option] = str(value)
     chosen = {key: value for key, value in solver.options.items() if value not in (None, math.inf)}
+    sizes = {
+        "HORIZON": solver.horizon,
+        "MULTIPLE_SHOOTING": name != "ilqr",
+        "MAX_ITERATIONS": asked["max_iterations"],
+    }
     return Core(
         title="iLQR" if name == "ilqr" else "GNMS",
         reference=make,
-        code=code | ModelCode({"HORIZON": solver.horizon, "MULTIPLE_SHOOTING": name != "ilqr"}),
+        code=code | ModelCode(sizes),
         includes=["trajectory/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
