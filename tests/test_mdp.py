@@ -367,3 +367,12 @@ def test_clusters_that_seldom_meet_are_not_factored(monkeypatch, discount):
     for rewards in (np.arange(S) // size, np.eye(1, S)[0]):
         value = MDP([P], rewards, discount).evaluate(np.zeros(S))
         assert_allclose(rewards + discount * (P @ value), value, rtol=1e-13)
+
+
+def test_solve_time_leaves_out_compiling(monkeypatch):
+    uses, library = [], compiled.library
+    monkeypatch.setattr(compiled, "library", lambda: uses.append(1) or library())
+    # A clock that moves only during the library's first use.
+    monkeypatch.setattr("time.perf_counter", lambda: 60.0 if uses else 0.0)
+    assert MDP([[[1.0]]], rewards=[1], discount=0.5).solve().solve_time == 0
+    assert uses

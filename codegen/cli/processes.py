@@ -112,6 +112,7 @@ def _over_horizon(mdp: MDP, options: dict[str, Any]) -> _Found:
         raise ValueError(f"A horizon is solved by backward induction, which has no {unused.pop()}.")
     if options["horizon"] == 0:
         raise ValueError("horizon must be at least 1.")
+    compiled.library()  # before the clock starts, since the first use compiles it
     started = time.perf_counter()
     schedule = mdp.backward_induction(options["horizon"])
     seconds = time.perf_counter() - started

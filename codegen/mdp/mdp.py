@@ -190,13 +190,14 @@ class MDP:
         "modified_policy_iteration"; by default, the fastest. Stopping short raises SolveError.
         `callback` is given a dict of figures after each iteration.
         """
-        started = time.perf_counter()
         if method is not None:
             options.one_of(*METHODS)(method, "method")
         if initial_policy is not None and method != "policy_iteration":
             raise ValueError('initial_policy needs method="policy_iteration".')
         start = None if initial_policy is None else self._policies.rows(initial_policy)
         request = self._request(method, tolerance, max_iterations, callback, start)
+        compiled.library()  # before the clock starts, since the first use compiles it
+        started = time.perf_counter()
         with self._named_errors():
             found = _solve(self._process, request)
             value, policy = self._values(found.value), self._action_of[found.policy]
