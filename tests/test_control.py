@@ -133,7 +133,7 @@ def test_running_out_of_iterations_or_time_is_no_error(name):
         assert abs(solver.control(lib.x0, iterations)) <= 5
         assert (solver.solution.status, solver.solution.iterations) == (status, count)
         assert not solver.solution.converged
-    with pytest.raises(SolveError, match="time_limit"):
+    with pytest.raises(SolveError, match=r"time_limit ran out after 1 iteration\."):
         hurried.solve()
 
 

@@ -15,6 +15,7 @@ def explain(
     about: Description, status: Status, fault: Sequence[float], iterations: int, violation: float
 ) -> str:
     part, stage, index = _PARTS[int(fault[0])], int(fault[1]), int(fault[2])
+    after = f"after {iterations} iteration{'' if iterations == 1 else 's'}"
     match status:
         case Status.BAD_STATE:
             return f"the state '{about.states[index]}' is not finite."
@@ -48,15 +49,15 @@ def explain(
                 "it Soft, or try another first guess."
             )
         case Status.CONSTRAINT_VIOLATED:
-            return f"after {iterations} iterations, {_broken(about, stage, index, violation)}."
+            return f"{after}, {_broken(about, stage, index, violation)}."
         case Status.STALLED:
             return (
-                f"after {iterations} iterations, no step lowers the cost. If the model has a kink "
-                "or a step here, smooth it or write it as Soft. Otherwise rounding is in the way: "
-                "use float64, or scale the states to order 1, or raise the tolerance."
+                f"{after}, no step lowers the cost. If the model has a kink or a step here, smooth "
+                "it or write it as Soft. Otherwise rounding is in the way: use float64, or scale "
+                "the states to order 1, or raise the tolerance."
             )
         case Status.TIME_LIMIT:
-            return f"time_limit ran out after {iterations} iterations."
+            return f"time_limit ran out {after}."
         case _:
             return (
                 f"not converged after max_iterations={iterations}. Raise that, or give a better "
