@@ -28,4 +28,4 @@ class ModelSource(Source):
             code = RECIPES[recipe](self.problem, precision)
             files = model_files(code, self.description, precision)
         # A variant such as trajectory_exact differs in its generated code alone.
-        return Program.assemble(name, f"desktop/{name.partition('_')[0]}.c", files)
+        return Program.assemble(name, f"desktop/{name.partition('_')[0]}", files)

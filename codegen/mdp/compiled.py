@@ -61,7 +61,7 @@ def unwatched() -> Watcher:
 
 
 def program() -> Program:
-    return Program.assemble("mdp", "desktop/mdp.c", {"sizes.h": "#define SINGLE_PRECISION 0\n"})
+    return Program.assemble("mdp", "desktop/mdp", {"sizes.h": "#define SINGLE_PRECISION 0\n"})
 
 
 @cache

@@ -29,8 +29,8 @@ _INSTALL = (
     "Install gcc or clang (Debian, Ubuntu: `sudo apt install build-essential`; Fedora: `sudo dnf "
     "install gcc`; macOS: `xcode-select --install`; Windows: use WSL), or set CC to one."
 )
-# One compiler process per core, however many programs are being built.
-_CORES = threading.BoundedSemaphore(cpu.cores())
+# However many programs are being built. With one to spare, no long unit starts last and runs alone.
+_CORES = threading.BoundedSemaphore(cpu.cores() + 1)
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,10 @@ class Program:
 
     @classmethod
     def assemble(cls, name: str, main: str, generated: Mapping[str, str]) -> Program:
-        """The generated files, the runtime's file `main`, and all that they include."""
+        """The generated files, the runtime's units `main`.c and `main`_*.c, and their includes."""
         files: dict[str, str] = {}
-        pending = [main, *generated]
+        parts = [path.relative_to(RUNTIME).as_posix() for path in RUNTIME.glob(f"{main}_*.c")]
+        pending = [f"{main}.c", *parts, *generated]
         while pending:
             if (path := pending.pop()) not in files:
                 files[path] = generated.get(path) or (RUNTIME / path).read_text("utf-8")

@@ -1,7 +1,8 @@
 // iLQR, GNMS and DDP for Python.
+#include "desktop/trajectory.h"
 
-// Small models have exact Hessians, which do better, and penalties change the Hessians too fast.
-#define REUSES_GAINS (!SCALAR_RICCATI && !HAS_CURVATURE && NG == 0 && NFREE == 0)
+#define backward_pass linked_backward_pass
+#define sweep_gradient linked_sweep_gradient
 
 #include "desktop/memory.h"
 #include "trajectory/solver.h"

@@ -108,6 +108,26 @@ INLINE bool has_settled(Solver *s, real allowed) {
          s->gap <= larger(allowed, tolerance * tolerance);
 }
 
+#if REUSES_GAINS
+// Take a step, if the plan has moved little since the gains were found, and convergence is fast.
+INLINE bool iterate_on_old_gains(Solver *s) {
+  Progress *progress = &s->progress;
+  if (!s->options.reuses_gains || s->plan.iterations == 0) return false;
+  if (s->has_defects || has_joints(s) || barrier_of(s) > 0) return false;
+  const real scale = cost_scale(s);
+  const bool is_near = s->step_size >= REAL(0.7) && progress->drift < REAL(0.01) * scale;
+  if (!is_near || !sweep_gradient(s)) return false;
+
+  const real decrement = s->sweep.decrement;
+  if (decrement <= s->options.tolerance * scale) return false;
+  if (decrement > REAL(0.2) * progress->last_decrement) return false;
+  s->plan.iterations++;
+  line_search(s);
+  progress->last_decrement = decrement, progress->drift += decrement;
+  return true;
+}
+#endif
+
 OUTLINE Status solver_iterate(Solver *s) {
 #if REUSES_GAINS
   if (iterate_on_old_gains(s)) return STATUS_RUNNING;

@@ -32,21 +32,22 @@ INLINE bool has_run_away(const Plan *plan) {
   return end > (SINGLE_PRECISION ? REAL(1e4) : REAL(1e6)) * start;
 }
 
-// Whether the rollout costs far more than staying at the start would, as when a system falls over.
-// Its optimum is then more likely near the start than along the fall. A real-time iteration has no
-// time to look.
-COLD bool is_better_held(Solver *s, const real x0[NX]) {
+// Whether the rollout costs far more than its first two stages foretell, as when a system falls
+// over. Its optimum is then more likely near the start than along the fall. A real-time iteration
+// has no time to look.
+COLD bool has_fallen(Solver *s) {
   Plan *plan = &s->plan;
-  if (s->has_control_guess || plan->iterations_allowed == 1) return false;
-  vreal z[NZ], p[P_SIZE], f[NX], l, last;
-  for (int i = 0; i < NZ; i++) z[i] = splat(i < NX ? x0[i] : plan->knot[0].z[i]);
+  if (s->has_control_guess || plan->iterations_allowed == 1 || plan->horizon == 1) return false;
+  vreal z[NZ], p[P_SIZE], f[NX], l[2], last;
   load_shared(p, plan);
-  load_stage(p, plan, 0);
-  advance_once(f, &l, z, p, &plan->integrator);
+  for (int k = 1; k >= 0; k--) {
+    load_block(z, p, plan, k, k);
+    advance_once(f, &l[k], z, p, &plan->integrator);
+  }
   load_stage(p, plan, plan->horizon);
   model_terminal_cost(&last, z, p);
-  const real held = (real)plan->horizon * LANE(l, 0) + LANE(last, 0);
-  return plan->cost > 5 * magnitude(held);
+  const real N = (real)plan->horizon, trend = magnitude(LANE(l[1], 0) - LANE(l[0], 0));
+  return plan->cost > 5 * (magnitude(N * LANE(l[0], 0) + LANE(last, 0)) + N * N / 2 * trend);
 }
 
 // Start from the plan's states, which do not obey the dynamics. Where defects cannot be kept, one
@@ -76,7 +77,7 @@ COLD Status start_cold(Solver *s, const real x0[NX]) {
   if (!s->has_state_guess) {
     const bool is_rolled = adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE);
     const bool is_tame = is_rolled && !has_run_away(plan);
-    if (is_tame && !is_better_held(s, x0)) return STATUS_RUNNING;
+    if (is_tame && !has_fallen(s)) return STATUS_RUNNING;
     if (is_rolled) to_beat = merit(s);
     else find_not_finite(plan, x0);
     // An undefined value in the first stage is the model's fault, and no instability.
