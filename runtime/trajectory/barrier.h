@@ -14,13 +14,14 @@
 
 // The y > 0 with y - c / y = x, which tends to max(x, 0) as c does to 0.
 INLINE vreal rounded_ramp(vreal x, real c) {
-  const vreal size = vsmaller(vfabs(x), splat(FAR)), sum = size + vsqrt(size * size + 4 * c);
+  const vreal size = vsmaller(vfabs(x), splat(FAR));
+  const vreal sum = size + vsqrt(size * size + 4 * larger(c, SMALLEST));
   return choose(x > 0, sum / 2, vlarger(2 * c / sum, splat(SMALLEST)));
 }
 
 INLINE vreal ramp_slope(vreal x, real c) {
   const vreal y = rounded_ramp(x, c);
-  return y * y / (y * y + c);
+  return y * y / (y * y + larger(c, SMALLEST));
 }
 
 // The room between a control and a bound. It is never 0, so that a bound may be touched.

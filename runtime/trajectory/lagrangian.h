@@ -31,8 +31,10 @@ OUTLINE void smooth_term(Term *term, const Solver *s, vreal g, vreal price, vrea
 
 INLINE Term row_term(const Solver *s, vreal g, vreal price, vreal m, int i) {
   const real rho = s->penalties.rho[i];
-  Term term = {choose(g == g, splat(0), g), splat(0), splat(0)};
-  if (rho == 0) return term;  // until the row's size shows, only a NaN counts
+  const vreal broken = breach(g, i);
+  const vmask is_defined = (g == g) & (broken <= LARGEST);
+  Term term = {choose(is_defined, splat(0), splat(NOT_A_NUMBER)), splat(0), splat(0)};
+  if (rho == 0) return term;  // until the row's size shows
 #if USES_BARRIER
   if (barrier_of(s) > 0 && !is_equality[i]) {
     Term smooth;
@@ -70,6 +72,10 @@ INLINE vreal terminal_penalty(const Solver *s, const vreal z[NZ], const vreal p[
   return knot_penalty(s, s->plan.horizon, g, price, NG_CONTROL, NG);
 }
 
+// The knots at which row i applies.
+INLINE int first_knot(int i, int N) { return i < NG_CONTROL ? 0 : i < NG_STAGE ? 1 : N; }
+INLINE int last_knot(int i, int N) { return i < NG_CONTROL ? N - 1 : N; }
+
 // All rows at a block of knots. They read 0 where they do not apply.
 typedef struct {
   vreal g[NG], price[NG], m[NG], y[NG], w[NG];
@@ -86,8 +92,8 @@ OUTLINE void load_rows(Rows *rows, const Solver *s, int first) {
   const vreal k = (real)first + lane_numbers();
   rows->penalty = splat(0);
   for (int i = 0; i < NG; i++) {
-    const int from = i < NG_CONTROL ? 0 : i < NG_STAGE ? 1 : N, to = i < NG_CONTROL ? N - 1 : N;
-    const vmask applies = (k >= (real)from) & (k <= (real)to);
+    const real from = (real)first_knot(i, N), to = (real)last_knot(i, N);
+    const vmask applies = (k >= from) & (k <= to);
     const Term term = row_term(s, rows->g[i], rows->price[i], rows->m[i], i);
     rows->y[i] = choose(applies, term.y, splat(0)), rows->w[i] = choose(applies, term.w, splat(0));
     rows->penalty += choose(applies, term.value, splat(0));
@@ -96,15 +102,16 @@ OUTLINE void load_rows(Rows *rows, const Solver *s, int first) {
 
 typedef struct {
   real residual[NG];  // the largest |y - m| / rho, which is zero at a feasible, complementary point
-  real dual_gain;  // what an update of the multipliers would add to the merit
-  real size[NG];   // the largest |g|
+  real dual_gain;     // what an update of the multipliers would add to the merit
+  bool has_new_row;   // that has left 0, and has no penalty yet
 } Survey;
 
 // Also brings the penalty and the plan's violation up to date.
 OUTLINE void survey_constraints(Survey *survey, Solver *s) {
-  vreal residual[NG], size[NG];
+  vreal residual[NG];
   vreal gain = splat(0), penalty = splat(0), violation = splat(s->plan.violation);
-  for (int i = 0; i < NG; i++) residual[i] = size[i] = splat(0);
+  for (int i = 0; i < NG; i++) residual[i] = splat(0);
+  survey->has_new_row = false;
   for (int first = 0; first <= s->plan.horizon; first += LANES) {
     Rows rows;
     load_rows(&rows, s, first);
@@ -113,7 +120,9 @@ OUTLINE void survey_constraints(Survey *survey, Solver *s) {
       const real rho = s->penalties.rho[i];
       const vreal change = rows.y[i] - rows.m[i], shortfall = change * (rho > 0 ? 1 / rho : 0);
       residual[i] = vlarger(residual[i], vfabs(shortfall));
-      size[i] = vlarger(size[i], choose(rows.g[i] > -FAR, vfabs(rows.g[i]), splat(0)));
+      const vreal size = vfabs(rows.g[i]);
+      const vmask shows = (size > s->options.constraint_tolerance) & (rows.g[i] > -FAR);
+      survey->has_new_row |= rho == 0 && any(shows);
       const vreal if_hard = choose(rows.price[i] > LARGEST, breach(rows.g[i], i), splat(0));
       violation = vlarger(violation, if_hard);
       gain += change * shortfall;
@@ -125,9 +134,7 @@ OUTLINE void survey_constraints(Survey *survey, Solver *s) {
   s->penalty += plan_barrier(s);
 #endif
   survey->dual_gain = lane_sum(gain);
-  for (int i = 0; i < NG; i++) {
-    survey->residual[i] = lane_max(residual[i]), survey->size[i] = lane_max(size[i]);
-  }
+  for (int i = 0; i < NG; i++) survey->residual[i] = lane_max(residual[i]);
 }
 
 // m = y

@@ -5,7 +5,7 @@
 
 #include "trajectory/start.h"
 
-enum { MOST_HOPELESS_UPDATES = 3, MOST_RETRIES = 2 };
+enum { MOST_HOPELESS_UPDATES = 3, MOST_RETRIES = 2, MOST_RELAXATIONS = 3 };
 
 // At the barrier's minimum, the cost is above the optimum by about this.
 INLINE real barrier_gap(const Solver *s) {
@@ -77,7 +77,7 @@ INLINE Status tend_constraints(Solver *s, bool is_settled, bool is_stalled, real
   const real decrement = s->sweep.decrement;
   Survey survey;
   survey_constraints(&survey, s);
-  measure_rows(s, &survey);
+  if (survey.has_new_row) admit_rows(s), resurvey(&survey, s);
   if (NFREE > 0 && progress->holds_free) {
     if (decrement <= REAL(0.01) * magnitude(s->penalty) || is_settled || is_stalled)
       progress->holds_free = false, progress->setbacks = 0;
@@ -99,7 +99,16 @@ INLINE Status tend_constraints(Solver *s, bool is_settled, bool is_stalled, real
   const real gap = barrier_gap(s) > allowed ? barrier_gap(s) : 0;
   bool are_met = true;
   for (int i = 0; i < NG; i++) are_met &= is_met(s, &survey, i);
-  if (are_met && gap == 0) return STATUS_CONVERGED;
+  if (are_met && gap == 0) {
+    const bool is_doubtful = is_settled && (progress->is_indefinite || barrier_of(s) > 0);
+    if (!is_doubtful || !relax_steepest(s)) return STATUS_CONVERGED;
+    resurvey(&survey, s);
+    // If they keep growing back, regularisation on top of them may be all that stops the plan.
+    if (++progress->relaxations > MOST_RELAXATIONS)
+      return s->mu > 0 ? STATUS_STALLED : STATUS_CONVERGED;
+    s->mu = 0, progress->setbacks = 0;
+    return STATUS_RUNNING;
+  }
   if (is_settled || is_stalled || is_ripe(s, gap, survey.dual_gain)) {
     update_multipliers(s, &survey, survey.dual_gain >= REAL(0.01) * gap);
     progress->setbacks = progress->steps_since_update = 0;
@@ -131,9 +140,10 @@ INLINE bool gives_up_defects(Solver *s, bool is_stalled) {
   Progress *progress = &s->progress;
   const bool is_stuck = is_stalled || progress->poor_steps >= 15;
   if (!is_stuck || !s->has_defects || progress->is_single) return false;
-  progress->is_single = true;
-  if (!adopt_rollout(s, s->plan.knot[0].z, SHOOT_SINGLE, INFINITE)) return false;
-  progress->setbacks = progress->poor_steps = 0, s->mu = 0;
+  const real whole = magnitude(s->plan.cost) + magnitude(s->penalty) + s->gap;
+  const real to_beat = is_stalled ? INFINITE : merit(s) + 10 * whole;
+  if (!adopt_rollout(s, s->plan.knot[0].z, SHOOT_SINGLE, to_beat)) return false;
+  progress->is_single = true, progress->setbacks = progress->poor_steps = 0, s->mu = 0;
   return true;
 }
 #endif

@@ -3,22 +3,35 @@
 #ifndef CODEGEN_TRAJECTORY_PENALTIES_H
 #define CODEGEN_TRAJECTORY_PENALTIES_H
 
-#include "trajectory/lagrangian.h"
+#include "trajectory/row_sizes.h"
 
 #if NG > 0
 
 // How far rho may grow, before Quu loses the cost's own curvature to rounding.
 #define RHO_RANGE (SINGLE_PRECISION ? REAL(1e5) : REAL(1e10))
 
-INLINE real unit_rho(const Solver *s, int i, real cost_size) {
+INLINE real rho_for(const Solver *s, real cost_size, real row_size) {
+  if (row_size == 0) return 0;
+  const real stake = larger(cost_size, s->penalties.least_cost);
+  return clamp(REAL(0.3) * stake / row_size / row_size, REAL(1e-25), REAL(1e30));
+}
+
+// A small size may only mean that the plan rests beside its limit. Too mild is the safe side, since
+// penalties grow by themselves.
+INLINE real unit_rho(const Solver *s, int i) {
   const real size = s->penalties.row_size[i];
-  return size > 0 ? clamp(REAL(0.3) * cost_size / size / size, REAL(1e-30), REAL(1e30)) : 0;
+  return rho_for(s, s->penalties.cost_size, size > 0 ? larger(size, 1) : 0);
 }
 
 // A row holds to the tolerance, or to its own rounding if that is coarser.
-INLINE bool is_met(const Solver *s, const Survey *survey, int i) {
-  const real rounding = 16 * EPSILON * s->penalties.row_size[i];
-  return !(survey->residual[i] > larger(s->options.constraint_tolerance, rounding));
+OUTLINE bool is_met(const Solver *s, const Survey *survey, int i) {
+  const real residual = survey->residual[i];
+  if (!(residual > s->options.constraint_tolerance)) return true;
+  if (residual > 16 * EPSILON * s->penalties.row_size[i]) return false;
+  for (int k = 0; k <= s->plan.horizon; k++)
+    for (int j = 0; j < NZ; j++)
+      if (residual <= 16 * EPSILON * magnitude(s->plan.knot[k].z[j])) return true;
+  return false;
 }
 
 INLINE void resurvey(Survey *survey, Solver *s) {
@@ -31,7 +44,7 @@ OUTLINE void clear_multipliers(Solver *s, real steepness) {
   for (int k = 0; k <= s->plan.horizon; k++)
     memset(s->step[k].multiplier, 0, sizeof s->step[k].multiplier);
   for (int i = 0; i < NG; i++) {
-    s->penalties.rho[i] = steepness * unit_rho(s, i, s->penalties.cost_size);
+    s->penalties.rho[i] = steepness * unit_rho(s, i);
     s->last_residual[i] = INFINITE;
   }
   s->hopeless_updates = 0;
@@ -44,39 +57,48 @@ INLINE void forget_multipliers(Solver *s) {
 
 // Give a first penalty to each row whose size has now shown. A free duration would collapse
 // under mild ones.
-OUTLINE void measure_rows(Solver *s, Survey *survey) {
+OUTLINE void admit_rows(Solver *s) {
   Penalties *penalties = &s->penalties;
-  bool is_changed = false;
+  RowSizes found;
+  measure_rows(&found, s);
   for (int i = 0; i < NG; i++) {
-    const bool has_shown = survey->size[i] > s->options.constraint_tolerance;
-    if (penalties->row_size[i] > 0 || !has_shown) continue;
-    penalties->row_size[i] = survey->size[i], is_changed = true;
-    penalties->rho[i] = (NFREE > 0 ? REAL(1e4) : 1) * unit_rho(s, i, penalties->cost_size);
+    if (penalties->row_size[i] > 0) continue;
+    penalties->row_size[i] = found.size[i], penalties->is_active[i] = found.is_active[i];
+    penalties->rho[i] = (NFREE > 0 ? REAL(1e4) : 1) * unit_rho(s, i);
   }
-  if (is_changed) resurvey(survey, s);
 }
 
 // The cost's size is what a step promises with no penalties, which the last pass had.
 OUTLINE void measure_penalties(Solver *s) {
   const real cost = magnitude(s->plan.cost), promise = s->sweep.decrement;
-  real size = cost > 0 ? smaller(cost, promise) : promise;
-  // A guess that is the cost's own minimum leaves little to go by. Too mild is the safe side.
-  if (!(size > 0)) size = s->sweep.curvature[0] > 0 ? smaller(s->sweep.curvature[0], 1) : 1;
-  s->penalties.cost_size = size;
+  const real size = cost > 0 ? smaller(cost, promise) : promise, curvature = s->sweep.curvature[0];
+  s->penalties.cost_size = larger(size, SMALLEST);
+  s->penalties.least_cost = curvature > 0 ? smaller(curvature, 1) : size > 0 ? 0 : 1;
+  admit_rows(s);
   Survey survey;
-  survey_constraints(&survey, s);
-  measure_rows(s, &survey);
+  resurvey(&survey, s);
 }
 
-// A warm start steepens them after a jump in the cost. It also relaxes them, or disturbances would
-// drive them up for good.
+// A warm start follows the sizes as they change, and brings the penalties back into their range, or
+// disturbances would drive them up for good. A row that rides its limit keeps the size that it had.
 OUTLINE void renew_penalties(Solver *s) {
   Penalties *penalties = &s->penalties;
   const real cost = magnitude(s->plan.cost), jump = magnitude(s->plan.cost - s->last_cost);
+  const bool follows_outlier = magnitude(s->last_cost) > 100 * cost;
+  const real most_cost = follows_outlier ? cost : larger(cost, penalties->cost_size / 2);
+  penalties->cost_size = larger(smaller(penalties->cost_size + jump, most_cost), SMALLEST);
+  RowSizes found;
+  measure_rows(&found, s);
   for (int i = 0; i < NG; i++) {
-    const real least = 10 * unit_rho(s, i, smaller(jump, cost));
-    const real most = 1000 * unit_rho(s, i, larger(penalties->cost_size, cost));
-    penalties->rho[i] = clamp(penalties->rho[i], least, most);
+    const real old = penalties->row_size[i];
+    const bool rides = found.is_active[i] && penalties->is_active[i] && !follows_outlier && old > 0;
+    const real size = rides ? clamp(found.size[i], old, 10 * old) : found.size[i];
+    if (size > 0) penalties->row_size[i] = size;
+    penalties->is_active[i] = found.is_active[i];
+    // Near its limit a curved row, such as a squared distance, is much smaller than its travel.
+    const real near = larger(penalties->row_size[i] / 30, smaller(penalties->row_size[i], 1));
+    const real most = 1000 * rho_for(s, penalties->cost_size, near);
+    penalties->rho[i] = clamp(penalties->rho[i], 10 * unit_rho(s, i), most);
   }
   s->hopeless_updates = 0;
   Survey survey;
@@ -99,12 +121,15 @@ OUTLINE void update_multipliers(Solver *s, const Survey *survey, bool may_steepe
   bool is_hopeless = false, is_too_mild = false;
   for (int i = 0; i < NG; i++) {
     const real residual = survey->residual[i], last = s->last_residual[i];
-    const real highest = RHO_RANGE * unit_rho(s, i, cost_size);
     if (may_steepen && !is_met(s, survey, i) && residual > fast * last) {
       const bool is_stuck = residual > REAL(0.99) * last;
+      // A row that was measured far from its limit shows its true size once it is broken.
+      const real apparent = larger(10 * residual, 1);
+      if (is_stuck) penalties->row_size[i] = smaller(penalties->row_size[i], apparent);
+      const real highest = RHO_RANGE * rho_for(s, cost_size, penalties->row_size[i]);
       is_hopeless |= is_stuck && (2 * penalties->rho[i] >= highest || dwarfs_cost);
       is_too_mild |= is_stuck && is_waking && residual > REAL(0.99) * penalties->row_size[i];
-      penalties->rho[i] = smaller(10 * penalties->rho[i], highest);
+      penalties->rho[i] = clamp(10 * penalties->rho[i], unit_rho(s, i), highest);
     }
     s->last_residual[i] = residual;
   }
@@ -115,12 +140,24 @@ OUTLINE void update_multipliers(Solver *s, const Survey *survey, bool may_steepe
   s->hopeless_updates = is_hopeless ? s->hopeless_updates + !is_too_mild : 0;
 }
 
+// Very steep penalties hide the cost from a step. Returns whether there were any, and relaxes them.
+OUTLINE bool relax_steepest(Solver *s) {
+  Penalties *penalties = &s->penalties;
+  const real cost_size = smaller(cost_at_stake(s), magnitude(s->plan.cost));
+  bool is_relaxed = false;
+  for (int i = 0; i < NG; i++) {
+    const real steep = RHO_RANGE / 10 * rho_for(s, cost_size, penalties->row_size[i]);
+    if (penalties->rho[i] > steep) penalties->rho[i] = steep / 1000, is_relaxed = true;
+  }
+  return is_relaxed;
+}
+
 // Steep penalties allow only short steps along a curved constraint, or up to a slack one.
 OUTLINE void relax_penalties(Solver *s, Survey *survey) {
   real *rho = s->penalties.rho;
   const real fewest_units = barrier_of(s) > 0 ? REAL(1e-6) : 1;
   for (int i = 0; i < NG; i++) {
-    const real mildest = fewest_units * unit_rho(s, i, s->penalties.cost_size);
+    const real mildest = fewest_units * unit_rho(s, i);
     rho[i] = larger(rho[i] / 3, smaller(rho[i], mildest));
   }
   resurvey(survey, s);

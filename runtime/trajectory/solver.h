@@ -69,7 +69,7 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   const Status status = is_cold ? start_cold(s, x0) : start_warm(s, x0);
   s->progress.first_cost = s->plan.cost;
 #if NG > 0
-  if (status == STATUS_RUNNING) renew_penalties(s);
+  if (status == STATUS_RUNNING && s->penalties.cost_size > 0) renew_penalties(s);
 #endif
   return status;
 }
@@ -101,7 +101,8 @@ INLINE bool has_settled(Solver *s, real allowed) {
     progress->motion[a] = larger(progress->motion[a], s->sweep.motion[a]);
   }
   progress->largest_decrement = larger(progress->largest_decrement, decrement);
-  const bool is_spent = !s->has_gained || decrement <= tolerance * progress->largest_decrement;
+  const bool is_spent =
+      !s->has_gained || !progress->is_cold || decrement <= tolerance * progress->largest_decrement;
   const bool is_small = decrement <= (s->has_gained ? allowed : 100 * allowed) ||
                         (is_spent && largest_k <= tolerance && decrement <= tolerance);
   return is_small && s->largest_defect <= s->options.constraint_tolerance &&

@@ -47,7 +47,7 @@ COLD bool has_fallen(Solver *s) {
   load_stage(p, plan, plan->horizon);
   model_terminal_cost(&last, z, p);
   const real N = (real)plan->horizon, trend = magnitude(LANE(l[1], 0) - LANE(l[0], 0));
-  return plan->cost > 5 * (magnitude(N * LANE(l[0], 0) + LANE(last, 0)) + N * N / 2 * trend);
+  return plan->cost > 3 * (magnitude(N * LANE(l[0], 0) + LANE(last, 0)) + N * N / 2 * trend);
 }
 
 // Start from the plan's states, which do not obey the dynamics. Where defects cannot be kept, one

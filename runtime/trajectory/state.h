@@ -77,7 +77,8 @@ typedef struct {
 #if NG > 0
   real response, last_response;  // how far the controls moved after the multipliers' last updates
   int steps_since_update;
-  int retries;  // from the first guess, after ending infeasible
+  int retries;       // from the first guess, after ending infeasible
+  int relaxations;   // of the steepest penalties, to confirm an optimum
 #endif
   bool is_cold, is_exact, is_indefinite, is_nudged;
   bool is_confirming;    // an optimum that was found under regularisation
@@ -90,6 +91,8 @@ typedef struct {
 typedef struct {
   real rho[NG];
   real cost_size, row_size[NG];  // 0 until they are measured
+  real least_cost;               // stands in for a cost that is at its own minimum
+  bool is_active[NG];            // when they last were
 } Penalties;
 #endif
 
