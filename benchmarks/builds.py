@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 from unittest import mock
@@ -96,9 +98,11 @@ class Builds:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks builds", description=__doc__)
     parser.add_argument("--problems", nargs="+", choices=_TARGETS, default=list(_TARGETS))
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-peer", action="store_true", help="its arm takes minutes to compile")
     arguments = parser.parse_args()
+    # As pip does when it installs the package; a checkout may have no bytecode.
+    compileall.compile_dir(Path(codegen.__file__).parent, quiet=1)
     builds = {
         problem: Builds(problem, max(1, arguments.rounds), not arguments.no_peer)
         for problem in arguments.problems

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
@@ -25,12 +27,23 @@ FLAGS = [
     "-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno",
     "-fno-trapping-math", "-fno-tree-vectorize", "-fno-tree-slp-vectorize", "-pthread",
 ]  # fmt: skip
+# Passes that take a sixth of GCC's time, and gain a percent or so on this code.
+_GCC_FLAGS = [
+    "-fno-code-hoisting", "-fno-crossjumping", "-fno-cse-follow-jumps", "-fno-gcse", "-fno-ipa-icf",
+    "-fno-partial-inlining", "-fno-rerun-cse-after-loop", "-fno-store-merging", "-fno-thread-jumps",
+    "-fno-tree-dominator-opts", "-fno-tree-tail-merge", "-fno-tree-vrp",
+]  # fmt: skip
 _INSTALL = (
     "Install gcc or clang (Debian, Ubuntu: `sudo apt install build-essential`; Fedora: `sudo dnf "
     "install gcc`; macOS: `xcode-select --install`; Windows: use WSL), or set CC to one."
 )
 # However many programs are being built. With one to spare, no long unit starts last and runs alone.
 _CORES = threading.BoundedSemaphore(cpu.cores() + 1)
+
+
+def _is_gcc(path: str) -> bool:
+    """By its name, which takes no process. Apple's gcc is Clang."""
+    return sys.platform != "darwin" and bool(re.search(r"\bgcc\b", Path(path).resolve().name))
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,8 @@ class Compiler:
             raise BuildError(f"CC={chosen} is not a command: {error}.") from None
         for name in words[:1] or ["cc", "gcc", "clang"]:
             if path := shutil.which(name):
-                return cls([os.path.abspath(path), *words[1:], *FLAGS, *cpu.target_flags()])
+                flags = [*FLAGS, *(_GCC_FLAGS if _is_gcc(path) else []), *cpu.target_flags()]
+                return cls([os.path.abspath(path), *words[1:], *flags])
         missing = f"The C compiler CC={chosen} was not found." if chosen else "No C compiler found."
         raise BuildError(f"{missing} {_INSTALL}")
 
