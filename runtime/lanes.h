@@ -5,8 +5,14 @@
 
 #include "real.h"
 
+// Where a 512-bit operation takes two turns, a Riccati step in vector rows does better on 256 bits:
+// it pads its rows less, and its rollouts carry fewer idle lanes.
+#if defined(SPLITS_512_BITS) && defined(SCALAR_RICCATI) && !SCALAR_RICCATI
+#define PREFERS_256_BITS
+#endif
+
 #ifndef VECTOR_BYTES
-#if defined(__AVX512DQ__)
+#if defined(__AVX512DQ__) && !defined(PREFERS_256_BITS)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32

@@ -8,7 +8,7 @@
 #include "model.h"
 
 // As many strips as the registers hold.
-#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#if defined(__AVX512VL__) || defined(__aarch64__)
 #define TILE_STRIPS 4
 #else
 #define TILE_STRIPS 3

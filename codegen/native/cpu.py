@@ -40,6 +40,14 @@ def features() -> frozenset[str]:
     return frozenset([sys.platform, platform.machine(), *names])
 
 
+@cache
+def _is_zen4() -> bool:
+    """The one family whose AVX-512 runs on 256-bit units. Older compilers cannot tell."""
+    if not {"linux", "avx512f"} <= features():
+        return False
+    return bool(re.search(r"AuthenticAMD\s+cpu family\s*: 25\b", Path("/proc/cpuinfo").read_text()))
+
+
 def cores() -> int:
     """How many this process may use."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
@@ -57,7 +65,8 @@ def instruction_sets() -> list[str]:
 
 
 def target_flags() -> list[str]:
-    return _choices()[_target()][0]
+    flags = _choices()[_target()][0]
+    return [*flags, "-DSPLITS_512_BITS"] if _target() == "native" and _is_zen4() else flags
 
 
 def target_features() -> frozenset[str]:
