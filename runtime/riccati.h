@@ -41,7 +41,16 @@ INLINE void transpose_tile(row *restrict out, const row *restrict in) {
 
 INLINE void add_sparse(Value *V, const real *values, const short *rows, const short *columns,
                        int count) {
-#if SCALAR_RICCATI
+#if ROW > 1
+  // A vector's load waits long for a store to one of its lanes, so a few entries go in as vectors.
+  if (count <= 32) {
+    UNROLL_FAR for (int e = 0; e < count; e++) {
+      row *at = &V->zz[columns[e] / ROW][rows[e]];
+      *at = choose(lane_numbers() == (real)(columns[e] % ROW), *at + values[e], *at);
+    }
+    return;
+  }
+#elif SCALAR_RICCATI
   UNROLL_FAR
 #endif
   for (int e = 0; e < count; e++) ENTRY(V->zz, rows[e], columns[e]) += values[e];
