@@ -42,7 +42,7 @@ class Tables:
         return codegen.MDP([self.transitions[a::A] for a in range(A)], self.rewards, DISCOUNT)
 
     def quantecon(self) -> Any:
-        from quantecon.markov import DiscreteDP  # type: ignore[import-untyped]
+        from quantecon.markov import DiscreteDP
 
         pairs = np.divmod(np.arange(self.rewards.size), self.rewards.shape[1])
         return DiscreteDP(self.rewards.ravel(), self.transitions, DISCOUNT, *pairs)

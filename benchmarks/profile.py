@@ -21,7 +21,7 @@ from codegen.native.program import Program
 from codegen.native.source import Source
 
 _PARTS = ("Derivatives", "Backward pass", "Rollout")  # as in profile.c
-_SAMPLED_ITERATIONS, _REPEATS = 12, 30
+_SAMPLED_ITERATIONS, _REPEATS = 12, 500
 
 _ffi = cffi.FFI()
 _ffi.cdef("""
