@@ -33,7 +33,10 @@ INLINE bool factorise(Factor *f, const BoxQp *qp, const bool is_held[], int n) {
       f->L[i][j] = LD[i][j] * f->inverse_D[j];
       pivot -= LD[i][j] * f->L[i][j];
     }
-    if (!is_held[i] && !(pivot > 4 * EPSILON * magnitude(qp->H[i][i]))) return false;
+    if (!is_held[i] && !(pivot > 4 * EPSILON * magnitude(qp->H[i][i]))) {
+      memset(f, 0, sizeof *f);
+      return false;
+    }
     f->inverse_D[i] = is_held[i] ? 0 : 1 / pivot;
   }
   return true;

@@ -47,8 +47,8 @@ def one_step(precision="float64"):
 
 
 def require(*tools):
-    """Skip if a program is missing, except in CI, which installs them all."""
-    if missing := [tool for tool in tools if not shutil.which(tool)]:
+    """Skip if a program or a file is missing, except in CI, which installs them all."""
+    if missing := [tool for tool in tools if not (shutil.which(tool) or Path(tool).is_file())]:
         stop = pytest.fail if os.environ.get("CODEGEN_REQUIRE_TOOLS") else pytest.skip
         stop(f"needs {', '.join(missing)}")
 

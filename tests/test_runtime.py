@@ -41,6 +41,7 @@ def test_the_sanitizers_find_nothing(case):
         subprocess.check_output(["clang", f"-print-file-name={name}"], text=True).strip()
         for name in (f"libclang_rt.asan-{platform.machine()}.so", "libstdc++.so.6")
     ]
+    require(*preloaded)
     code = """
 import os, sys
 from codegen.native import compiler

@@ -2,6 +2,7 @@
 
 import itertools
 import platform
+import shutil
 import subprocess
 from functools import cache
 
@@ -208,6 +209,8 @@ def test_transpose(evaluate, dtype):
 @pytest.mark.parametrize("target", MICROCONTROLLERS)
 def test_float32_on_a_microcontroller_links_no_library(target, tmp_path):
     tools, flags = MICROCONTROLLERS[target]
+    if target == "rv32" and not shutil.which(f"{tools}-gcc"):
+        pytest.skip("the RISC-V toolchain is optional, in CI too")
     require(f"{tools}-gcc")
     source = tmp_path / "all.c"
     source.write_text(

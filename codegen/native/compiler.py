@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
@@ -41,15 +39,12 @@ _INSTALL = (
 _CORES = threading.BoundedSemaphore(cpu.cores() + 1)
 
 
-def _is_gcc(path: str) -> bool:
-    """By its name, which takes no process. Apple's gcc is Clang."""
-    return sys.platform != "darwin" and bool(re.search(r"\bgcc\b", Path(path).resolve().name))
-
-
 @dataclass(frozen=True)
 class Compiler:
     command: list[str]
     _stop: threading.Event = field(default_factory=threading.Event, compare=False)
+    _asking: threading.Lock = field(default_factory=threading.Lock, compare=False)
+    _takes_gcc_flags: list[bool] = field(default_factory=list, compare=False)  # once it is known
 
     @classmethod
     def find(cls) -> Compiler:
@@ -60,8 +55,7 @@ class Compiler:
             raise BuildError(f"CC={chosen} is not a command: {error}.") from None
         for name in words[:1] or ["cc", "gcc", "clang"]:
             if path := shutil.which(name):
-                flags = [*FLAGS, *(_GCC_FLAGS if _is_gcc(path) else []), *cpu.target_flags()]
-                return cls([os.path.abspath(path), *words[1:], *flags])
+                return cls([os.path.abspath(path), *words[1:], *FLAGS, *cpu.target_flags()])
         missing = f"The C compiler CC={chosen} was not found." if chosen else "No C compiler found."
         raise BuildError(f"{missing} {_INSTALL}")
 
@@ -71,7 +65,7 @@ class Compiler:
         # In CC="ccache gcc", the second word is the compiler.
         paths = (shutil.which(word) for word in self.command if not word.startswith("-"))
         binaries = [(info.st_size, info.st_mtime_ns) for info in map(os.stat, filter(None, paths))]
-        return repr((self.command, binaries, sorted(cpu.features())))
+        return repr((self.command, _GCC_FLAGS, binaries, sorted(cpu.features())))
 
     @property
     def required_features(self) -> frozenset[str]:
@@ -84,7 +78,7 @@ class Compiler:
         return self._run(["-I.", "-E", "-P", unit], folder, output=f"{unit}.i")
 
     def compile(self, folder: Path, unit: str) -> bytes:
-        return self._run(["-I.", "-c", unit], folder, output=f"{unit}.o")
+        return self._run([*self._shortcuts(folder), "-I.", "-c", unit], folder, output=f"{unit}.o")
 
     def link(self, folder: Path, objects: list[str]) -> bytes:
         return self._run(["-shared", *objects, "-lm"], folder, output="library.so")
@@ -101,6 +95,15 @@ class Compiler:
                 self._stop.set()
                 raise
         return [future.result() for future in futures]
+
+    def _shortcuts(self, folder: Path) -> list[str]:
+        """GCC's own flags, if this compiler takes them. Its name does not tell."""
+        with self._asking:
+            if not self._takes_gcc_flags:
+                probe = [*self.command, *_GCC_FLAGS, "-Werror", "-E", "-x", "c", os.devnull]
+                with suppress(OSError):  # compiling will say more
+                    self._takes_gcc_flags.append(self._wait_for(probe, folder)[0] == 0)
+        return _GCC_FLAGS if any(self._takes_gcc_flags) else []
 
     def _run(self, arguments: list[str], folder: Path, output: str) -> bytes:
         try:
