@@ -39,12 +39,12 @@ _INSTALL = (
 _CORES = threading.BoundedSemaphore(cpu.cores() + 1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Compiler:
     command: list[str]
     _stop: threading.Event = field(default_factory=threading.Event, compare=False)
     _asking: threading.Lock = field(default_factory=threading.Lock, compare=False)
-    _takes_gcc_flags: list[bool] = field(default_factory=list, compare=False)  # once it is known
+    _takes_gcc_flags: bool | None = field(default=None, compare=False)
 
     @classmethod
     def find(cls) -> Compiler:
@@ -99,11 +99,11 @@ class Compiler:
     def _shortcuts(self, folder: Path) -> list[str]:
         """GCC's own flags, if this compiler takes them. Its name does not tell."""
         with self._asking:
-            if not self._takes_gcc_flags:
+            if self._takes_gcc_flags is None:
                 probe = [*self.command, *_GCC_FLAGS, "-Werror", "-E", "-x", "c", os.devnull]
                 with suppress(OSError):  # compiling will say more
-                    self._takes_gcc_flags.append(self._wait_for(probe, folder)[0] == 0)
-        return _GCC_FLAGS if any(self._takes_gcc_flags) else []
+                    self._takes_gcc_flags = self._wait_for(probe, folder)[0] == 0
+        return _GCC_FLAGS if self._takes_gcc_flags else []
 
     def _run(self, arguments: list[str], folder: Path, output: str) -> bytes:
         try:

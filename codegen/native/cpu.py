@@ -28,11 +28,15 @@ _BY_MACHINE = {"x86_64": _X86, "amd64": _X86, "aarch64": _ARM, "arm64": _ARM}
 
 
 @cache
+def _cpuinfo() -> str:
+    return Path("/proc/cpuinfo").read_text()
+
+
+@cache
 def features() -> frozenset[str]:
     """Code built where these were the features runs wherever they all are."""
     if sys.platform == "linux":
-        info = Path("/proc/cpuinfo").read_text()
-        listed = re.findall(r"^(?:flags|Features|isa)\s*:(.*)", info, re.MULTILINE)[:1]
+        listed = re.findall(r"^(?:flags|Features|isa)\s*:(.*)", _cpuinfo(), re.MULTILINE)[:1]
         names = " ".join(listed).split()
     else:
         info = subprocess.run(["sysctl", "hw.optional"], capture_output=True, text=True).stdout
@@ -45,7 +49,7 @@ def _is_zen4() -> bool:
     """The one family whose AVX-512 runs on 256-bit units. Older compilers cannot tell."""
     if not {"linux", "avx512f"} <= features():
         return False
-    return bool(re.search(r"AuthenticAMD\s+cpu family\s*: 25\b", Path("/proc/cpuinfo").read_text()))
+    return bool(re.search(r"AuthenticAMD\s+cpu family\s*: 25\b", _cpuinfo()))
 
 
 def cores() -> int:

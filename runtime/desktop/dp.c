@@ -135,4 +135,5 @@ static bool get(Solver *s, const char *name, double *values) {
 
 static void report(double *figures, const Solver *s) { *figures = s->table.sweeps.error_bound; }
 
+#define GET get
 #include "desktop/driver.h"

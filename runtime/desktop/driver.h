@@ -4,8 +4,9 @@
 // Include this after a solver and its desktop part, which has:
 //   lay_out     take the solver's arrays from the arena; sizes[0] is the horizon. It also runs on
 //               a byte-for-byte copy of a solver, so it must change nothing but sizes and pointers
-//   set, get    its options and arrays by name; they return whether the name is known
+//   set         an option or an array by name; it returns whether the name is known
 //   report      up to FIGURES numbers of its own about the last iteration
+//   GET                       optional: like `set`, for what Python reads besides the plan
 //   ON_RESTART, SHOULD_REDO   optional: a look at the first guess, and a wish to solve again
 //   WARM_ITERATIONS           optional: the default for a `control` that has a plan to go on from
 //   BEFORE_ITERATIONS, AFTER_ITERATIONS   optional: around the work between two pauses
@@ -104,7 +105,12 @@ EXPORT int codegen_set(void *driver, const char *name, const double *values) {
 }
 
 EXPORT int codegen_get(void *driver, const char *name, double *values) {
-  return get(&((Driver *)driver)->solver, name, values);
+#ifdef GET
+  return GET(&((Driver *)driver)->solver, name, values);
+#else
+  (void)driver, (void)name, (void)values;
+  return false;
+#endif
 }
 
 EXPORT void codegen_reset(void *driver) { ((Driver *)driver)->solver.plan.is_usable = false; }

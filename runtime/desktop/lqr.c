@@ -38,4 +38,5 @@ static bool get(Solver *s, const char *name, double *values) {
 
 static void report(double *figures, const Solver *s) { (void)figures, (void)s; }
 
+#define GET get
 #include "desktop/driver.h"

@@ -64,11 +64,6 @@ static bool set(Solver *s, const char *name, const double *values) {
   return true;
 }
 
-static bool get(Solver *s, const char *name, double *values) {
-  (void)s, (void)name, (void)values;
-  return false;
-}
-
 static void report(double *figures, const Solver *s) {
   figures[0] = (double)s->weights.effective_samples;
   figures[1] = (double)s->weights.free_energy;

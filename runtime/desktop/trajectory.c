@@ -27,11 +27,6 @@ static bool set(Solver *s, const char *name, const double *value) {
   return true;
 }
 
-static bool get(Solver *s, const char *name, double *values) {
-  (void)s, (void)name, (void)values;
-  return false;
-}
-
 static void report(double *figures, const Solver *s) {
   figures[0] = (double)s->sweep.decrement;
   figures[1] = (double)s->step_size;

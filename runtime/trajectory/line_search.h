@@ -73,7 +73,7 @@ OUTLINE void line_search(Solver *s) {
     search.shooting = SHOOT_MULTIPLE, weigh_defects(s);
 #endif
   const real promise = s->sweep.decrement - s->sweep.defect_cost + s->gap;
-  const real rounding = 4 * EPSILON * (magnitude(s->plan.cost) + magnitude(s->penalty));
+  const real rounding = 4 * EPSILON * merit_size(s);
   const bool is_short = s->options.line_search_steps < RUNGS / 2;
   s->step_size = s->ratio = 0, s->has_gained = false;
 

@@ -15,8 +15,7 @@ INLINE real barrier_gap(const Solver *s) {
 // Go on from the plan as it stands, a little inside its bounds.
 COLD void raise_barrier(Solver *s) {
   Progress *progress = &s->progress;
-  const real whole = magnitude(s->plan.cost) + magnitude(s->penalty);
-  const real stake = smaller(cost_at_stake(s), whole);
+  const real stake = smaller(cost_at_stake(s), merit_size(s));
   s->barrier = s->old_barrier = REAL(0.1) * stake / ((real)s->plan.horizon * (NG + NU));
   progress->barrier_start = s->plan.iterations, progress->setbacks = 0, s->mu = 0;
   step_inside(&s->plan);
@@ -140,8 +139,7 @@ INLINE bool gives_up_defects(Solver *s, bool is_stalled) {
   Progress *progress = &s->progress;
   const bool is_stuck = is_stalled || progress->poor_steps >= 15;
   if (!is_stuck || !s->has_defects || progress->is_single) return false;
-  const real whole = magnitude(s->plan.cost) + magnitude(s->penalty) + s->gap;
-  const real to_beat = is_stalled ? INFINITE : merit(s) + 10 * whole;
+  const real to_beat = is_stalled ? INFINITE : merit(s) + 10 * (merit_size(s) + s->gap);
   if (!adopt_rollout(s, s->plan.knot[0].z, SHOOT_SINGLE, to_beat)) return false;
   progress->is_single = true, progress->setbacks = progress->poor_steps = 0, s->mu = 0;
   return true;

@@ -143,6 +143,9 @@ typedef struct {
 
 INLINE real merit(const Solver *s) { return s->plan.cost + s->penalty + s->gap; }
 
+// The size of the cost and the penalty, which may cancel in the merit.
+INLINE real merit_size(const Solver *s) { return magnitude(s->plan.cost) + magnitude(s->penalty); }
+
 INLINE real barrier_of(const Solver *s) { return USES_BARRIER ? s->barrier : 0; }
 
 // Whether the states may leave the dynamics between shooting intervals.
@@ -162,7 +165,7 @@ INLINE real cost_at_stake(const Solver *s) {
 
 // What a decrement is measured against.
 INLINE real cost_scale(const Solver *s) {
-  const real whole = magnitude(s->plan.cost) + magnitude(s->penalty);
+  const real whole = merit_size(s);
   if (NG == 0 && barrier_of(s) == 0) return smaller(whole, s->sweep.effort);
   // Penalties and barriers inflate the effort, and a barrier keeps it from being 0 at u = 0.
   const real stake = cost_at_stake(s), resolved = 1000 * EPSILON / s->options.tolerance * whole;

@@ -87,7 +87,7 @@ def _every_control_costs(problem: Problem) -> bool:
 
 
 def _runs_away(name: str, precision: str, solver: Solver, x: Array, t: float) -> bool:
-    """Whether the guess's rollout does. The desktop then bridges it, and float32 does so sooner."""
+    """Whether the guess's rollout does. The solver then starts otherwise, in float32 sooner."""
     if (name, precision) == ("gnms", "float64"):
         return False
     model, limit = Evaluator(solver.source), _RUNAWAY[precision] * max(1, np.abs(x).max())
