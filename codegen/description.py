@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class Description:
     has_running_cost: bool
     options: dict[str, dict[str, Any]]
     singular: dict[str, list[str]]  # per model function, its operations with a limited domain
+    # The columns of a plan's multipliers. A folder of format 1 has none.
+    relations: list[str] = field(default_factory=list)
 
     @property
     def nx(self) -> int:

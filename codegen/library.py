@@ -45,6 +45,7 @@ class Library(Evaluator):
         self.name, self.precision = about.name, source.precision
         self.nx, self.nu, self.horizon = about.nx, about.nu, about.horizon
         self.states, self.controls = list(about.states), list(about.controls)
+        self.constraints = list(about.relations)
         try:
             for solver, given in about.options.items():
                 resolve(_solver_class(solver).option_table, solver, given)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
 
 from codegen.arrays import Array
 
@@ -28,6 +31,25 @@ class Status(StrEnum):
 STATUSES = tuple(Status)  # by their numbers in C
 
 
+class Duals(NamedTuple):
+    residual: Array
+    costates: Array
+    multipliers: Array
+
+    @classmethod
+    def of(cls, duals: Array | str, x: Array) -> Duals:
+        """Those of one plan, or of a batch."""
+        if isinstance(duals, str):
+            raise AttributeError(duals)
+        *batch, knots, nx = x.shape
+        relations = int(np.nanmax(duals[..., 1], initial=0))
+        ends = np.cumsum([3, knots * nx, knots * relations])
+        head, costates, multipliers, _ = np.split(duals, ends, axis=-1)
+        return cls(
+            head[..., 0], costates.reshape(x.shape), multipliers.reshape(*batch, knots, relations)
+        )
+
+
 @dataclass(slots=True, eq=False)
 class Solution:
     """A plan, with the feedback law `u[k] + K[k] @ (x - x[k])` about it."""
@@ -42,6 +64,22 @@ class Solution:
     converged: bool
     solve_time: float  # seconds
     parameters: dict[str, float | Array]  # the free parameters, as optimised
+    _duals: Array | str  # as runtime/desktop/duals.h lays them out, or why there are none
+
+    @property
+    def costates(self) -> Array:
+        """(N + 1, nx). Row 0 is the slope of the optimal cost in the start."""
+        return Duals.of(self._duals, self.x).costates
+
+    @property
+    def multipliers(self) -> Array:
+        """(N + 1, relations), with a column for each of the library's `constraints`."""
+        return Duals.of(self._duals, self.x).multipliers
+
+    @property
+    def residual(self) -> float:
+        """The scaled KKT error, as a share of the cost. `converged` rests on it."""
+        return float(Duals.of(self._duals, self.x).residual)
 
     def __repr__(self) -> str:
         return (

@@ -8,6 +8,14 @@
 #include "plan.h"
 #include "tolerances.h"
 
+// The knots at which a row holds: all but the last, all but the first, or only the last.
+typedef enum { SPAN_CONTROLS, SPAN_STATES, SPAN_END } Span;
+
+INLINE vmask is_in_span(vreal k, int span, int horizon) {
+  const real N = (real)horizon, first = span == SPAN_END ? N : (real)(span == SPAN_STATES);
+  return (k >= first) & (k <= (span == SPAN_CONTROLS ? N - 1 : N));
+}
+
 #if NG > 0
 
 // By how much row i is broken.

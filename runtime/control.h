@@ -20,9 +20,8 @@ OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
     Knot *knot = &plan->knot[k];
     for (int a = 0; a < NU; a++)
       knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
-    copy(knot->fallback, knot->z, NZ);
   }
-  copy(plan->knot[plan->horizon].fallback, plan->knot[plan->horizon].z, NZ);
+  keep_as_fallback(plan);
   plan->has_fallback = plan->is_usable;
   if (status != STATUS_RUNNING) return status;
   for (int i = 0; i < NX_MODEL; i++)

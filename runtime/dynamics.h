@@ -7,7 +7,13 @@
 #define NZ (NX + NU)
 
 // The layout of p, the argument that holds all that a stage depends on beside z = (x, u).
-enum { P_STAGE_PARAMETERS = NP, P_START_TIME = NP + NQ, P_STAGE, P_SIZE };
+enum {
+  P_STAGE_PARAMETERS = NP,
+  P_START_TIME = NP + NQ,
+  P_STAGE,
+  P_SMOOTHING,  // of kinks, for the interior point
+  P_SIZE = P_SMOOTHING + NSMOOTHING
+};
 
 #if LOOPED_INTEGRATOR
 #include "integrator.h"

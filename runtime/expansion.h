@@ -18,10 +18,9 @@ typedef struct {
   real values[ROUND_UP(EXPANSION_USED, LANES)];
 } Expansion;
 
-// y and w are the constraints' multipliers and penalty weights.
 INLINE void expand(vreal out[EXPANSION_USED], const vreal z[NZ], const vreal p[P_SIZE],
-                   const vreal *y, const vreal *w, Sensitivities *work) {
-  model_expand(out + AT_LZ, out + AT_F, out + AT_H, z, p, y, w);
+                   Sensitivities *work) {
+  model_expand(out + AT_LZ, out + AT_F, out + AT_H, z, p);
 #if LOOPED_INTEGRATOR
   chain_first_order(out + AT_LZ, out + AT_F, out + AT_H, z, p, work);
 #else
@@ -36,8 +35,8 @@ typedef struct {
 } Curvature;
 
 INLINE void expand_curvature(vreal *C, const vreal z[NZ], const vreal p[P_SIZE],
-                             const vreal costate[NX], const vreal *y, Sensitivities *work) {
-  model_curvature(C, z, p, costate, y);
+                             const vreal costate[NX], Sensitivities *work) {
+  model_curvature(C, z, p, costate);
 #if LOOPED_INTEGRATOR
   chain_second_order(C, z, p, costate, work);
 #else
@@ -88,14 +87,13 @@ typedef struct {
   real values[NX + NH_TERMINAL];
 } TerminalExpansion;
 
-OUTLINE Status expand_terminal(TerminalExpansion *out, Plan *plan, const vreal *y, const vreal *w,
-                               bool is_exact) {
+OUTLINE Status expand_terminal(TerminalExpansion *out, Plan *plan, bool is_exact) {
   vreal z[NZ], p[P_SIZE], block[NX + NH_TERMINAL];
   const vreal exact = splat(is_exact ? 1 : 0);
   load_shared(p, plan);
   load_stage(p, plan, plan->horizon);
   for (int i = 0; i < NZ; i++) z[i] = splat(plan->knot[plan->horizon].z[i]);
-  model_terminal_expand(block, block + NX, z, p, y, w, &exact);
+  model_terminal_expand(block, block + NX, z, p, &exact);
   for (int i = 0; i < NX + NH_TERMINAL; i++) out->values[i] = LANE(block[i], 0);
   if (all_finite(out->values, NX + NH_TERMINAL)) return STATUS_RUNNING;
   return fail(plan, STATUS_DERIVATIVE_NOT_FINITE, PART_TERMINAL_COST, plan->horizon,

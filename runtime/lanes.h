@@ -245,6 +245,16 @@ INLINE vreal unfused(vreal product) {
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vmask){__VA_ARGS__})
 #endif
 
+#if LANES == 2
+#define FROM_SECOND 1, 2
+#elif LANES == 4
+#define FROM_SECOND 1, 2, 3, 4
+#elif LANES == 8
+#define FROM_SECOND 1, 2, 3, 4, 5, 6, 7, 8
+#else
+#define FROM_SECOND 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16
+#endif
+
 // The lanes of two vectors in turn, from lane i of each on. AVX2 can do so in one instruction only
 // within each half of a register, so there a tile is half as wide as a vector.
 #define ZIP2(i) (i), (i) + LANES
@@ -326,6 +336,21 @@ INLINE vreal vclamp(vreal x, vreal low, vreal high) { return vsmaller(vlarger(x,
 INLINE vreal lane_numbers(void) {
   static const real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return vload(numbers);
+}
+
+// The lanes of `a` from the second on, and then the first of `b`.
+INLINE vreal shift_lanes(vreal a, vreal b) {
+#if LANES == 1
+  (void)a;
+  return b;
+#else
+  return SHUFFLE(a, b, FROM_SECOND);
+#endif
+}
+
+INLINE real square_root(real x) {
+  const vreal root = vsqrt(splat(x));
+  return LANE(root, 0);
 }
 
 INLINE real lane_sum(vreal x) {

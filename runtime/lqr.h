@@ -73,13 +73,12 @@ OUTLINE bool riccati_stage(Solver *s, int k, const Expansion *stage, const real 
 OUTLINE Status design_law(Solver *s) {
   Plan *plan = &s->plan;
   const int last = plan->horizon - 1;
-  vreal z[NZ], p[P_SIZE], f[NX], l, zeros[SOME(NG)];
+  vreal z[NZ], p[P_SIZE], f[NX], l;
   TerminalExpansion terminal;
-  memset(zeros, 0, sizeof zeros);
   load_shared(p, plan);
   for (int k = 0; k <= plan->horizon; k++) copy(plan->knot[k].z, s->law[k].reference, NZ);
 
-  const Status status = expand_terminal(&terminal, plan, zeros, zeros, false);
+  const Status status = expand_terminal(&terminal, plan, false);
   if (status != STATUS_RUNNING) return status;
   set_terminal_value(&s->V, &terminal);
   keep_value(s, plan->horizon);
@@ -87,7 +86,7 @@ OUTLINE Status design_law(Solver *s) {
   for (int first = last / LANES * LANES; first >= 0; first -= LANES) {
     load_block(z, p, plan, first, last);
     advance_once(f, &l, z, p, &plan->integrator);
-    expand(s->block, z, p, zeros, zeros, &s->sensitivities);
+    expand(s->block, z, p, &s->sensitivities);
     if (!all_lanes_finite(s->block, EXPANSION_USED)) return blame_expansion(plan, s->block, first);
     scatter(s->expansion[0].values, s->block, ROUND_UP(EXPANSION_USED, LANES));
 

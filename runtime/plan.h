@@ -34,6 +34,7 @@ typedef struct {
   bool is_usable;   // as a warm start
   bool has_fallback;  // which is a plan in its own right, and no mere guess
   bool is_restored;  // from the fallback, which has no gains
+  bool is_real_time;  // a step of control with too few iterations to converge
   real cost, violation;
   real fallback_cost;
   int iterations, iterations_allowed;
@@ -50,6 +51,7 @@ INLINE Status fail(Plan *plan, Status status, Part part, int stage, int index) {
 INLINE void load_shared(vreal p[P_SIZE], const Plan *plan) {
   for (int i = 0; i < NP; i++) p[i] = splat(plan->p[i]);
   p[P_START_TIME] = splat(plan->start_time);
+  for (int i = P_SMOOTHING; i < P_SIZE; i++) p[i] = splat(SMALLEST);  // which leaves kinks sharp
 }
 
 // The rest of p, with stage k in every lane.
@@ -99,6 +101,14 @@ OUTLINE Status update_bounds(Plan *plan) {
   return status;
 }
 
+// A `control` with at most this many iterations takes real-time steps.
+#define REAL_TIME_ITERATIONS 10
+
+INLINE void allow_iterations(Plan *plan, int count, bool is_control) {
+  plan->iterations_allowed = count;
+  plan->is_real_time = is_control && count <= REAL_TIME_ITERATIONS;
+}
+
 // Go back to the first guess, with no feedback.
 OUTLINE void restart_plan(Plan *plan) {
   for (int k = 0; k <= plan->horizon; k++) {
@@ -120,6 +130,10 @@ OUTLINE void shift_plan(Plan *plan) {
   }
   copy(plan->knot[last].z, plan->knot[last + 1].z, NX);
   copy(plan->knot[last].fallback, plan->knot[last + 1].fallback, NX);
+}
+
+OUTLINE void keep_as_fallback(Plan *plan) {
+  for (int k = 0; k <= plan->horizon; k++) copy(plan->knot[k].fallback, plan->knot[k].z, NZ);
 }
 
 // Undo the last solve.

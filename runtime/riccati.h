@@ -31,6 +31,14 @@ typedef struct {
   row VF[STRIPS(NZ)][PANEL > 0 ? STRIP_LENGTH : ROUND_UP(NX + 1, ROW)];
 } Value;
 
+// Only V's own entries: the rest of a Value is scratch.
+INLINE void copy_value(Value *restrict to, const Value *restrict from) {
+  FOR_STATES (int i = 0; i < NX; i++) {
+    to->z[i] = from->z[i];
+    FOR_STATES (int j = 0; j < NX; j++) to->zz[i][j] = from->zz[i][j];
+  }
+}
+
 INLINE void transpose_tile(row *restrict out, const row *restrict in) {
 #if ROW == 1
   *out = *in;
@@ -39,21 +47,22 @@ INLINE void transpose_tile(row *restrict out, const row *restrict in) {
 #endif
 }
 
-INLINE void add_sparse(Value *V, const real *values, const short *rows, const short *columns,
-                       int count) {
+// The values lie `stride` apart.
+INLINE void add_sparse(Value *V, const real *values, int stride, const short *rows,
+                       const short *columns, int count) {
 #if ROW > 1
   // A vector's load waits long for a store to one of its lanes, so a few entries go in as vectors.
   if (count <= 32) {
     UNROLL_FAR for (int e = 0; e < count; e++) {
       row *at = &V->zz[columns[e] / ROW][rows[e]];
-      *at = choose(lane_numbers() == (real)(columns[e] % ROW), *at + values[e], *at);
+      *at = choose(lane_numbers() == (real)(columns[e] % ROW), *at + values[e * stride], *at);
     }
     return;
   }
 #elif SCALAR_RICCATI
   UNROLL_FAR
 #endif
-  for (int e = 0; e < count; e++) ENTRY(V->zz, rows[e], columns[e]) += values[e];
+  for (int e = 0; e < count; e++) ENTRY(V->zz, rows[e], columns[e]) += values[e * stride];
 }
 
 // Copy Vxx's lower triangle to its upper one. Rounding would otherwise build up over the horizon.
@@ -73,7 +82,7 @@ INLINE void mirror(Value *V) {
 INLINE void set_terminal_value(Value *V, const TerminalExpansion *terminal) {
   memset(V->zz, 0, sizeof V->zz);
   FOR_STATES (int i = 0; i < NX; i++) ELEMENT(V->z, i) = terminal->values[i];
-  add_sparse(V, terminal->values + NX, terminal_row, terminal_column, NH_TERMINAL);
+  add_sparse(V, terminal->values + NX, 1, terminal_row, terminal_column, NH_TERMINAL);
   mirror(V);
 }
 
@@ -142,8 +151,8 @@ INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict st
 
 #endif
 
-// Turn the next stage's V into this stage's Q:  Qzz = F' Vxx F + H,  Qz = F' Vx + lz
-INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
+// Qzz = F' Vxx F,  Qz = F' Vx + lz
+INLINE void pull_back_without_hessian(Value *restrict V, const Expansion *restrict stage) {
   // With Vx as one more column of Vxx, the gradient comes out of the same product.
   FOR_STATES (int i = 0; i < NX; i++) ENTRY(V->zz, i, NX) = ELEMENT(V->z, i);
   multiply_by_jacobian(V, stage);
@@ -152,7 +161,12 @@ INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
     memcpy(&lz, stage->values + AT_LZ + c * ROW, sizeof lz);
     V->z[c] = V->VF[c][NX] + lz;
   }
-  add_sparse(V, stage->values + AT_H, hessian_row, hessian_column, NH);
+}
+
+// Turn the next stage's V into this stage's Q.
+INLINE void pull_back(Value *restrict V, const Expansion *restrict stage) {
+  pull_back_without_hessian(V, stage);
+  add_sparse(V, stage->values + AT_H, 1, hessian_row, hessian_column, NH);
 }
 
 // The QP in the n variables of Q from `first` on. The caller sets its bounds.

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import casadi as ca
 import numpy as np
 
 from codegen.derive import saturation
-from codegen.model import graph, tables
-from codegen.model.graph import Node
-from codegen.model.problem import Constraint, Problem
+from codegen.model import graph
+from codegen.model.problem import Problem
 
 # Added under a root at zero: far below rounding, yet its -3/2 power fits the precision.
-_TINY = {"float64": 1e-100, "float32": 1e-24}
+TINY = {"float64": 1e-100, "float32": 1e-24}
 _LINEAR = {"const", "input", "add", "sub", "neg", "twice", "mul", "div"}
 _LARGE_GRAPH = 2000
-_CODES = {name: code for code, name in graph.OPERATION_NAMES.items()}
 
 
 def jacobian(f: ca.SX, z: ca.SX) -> ca.SX:
@@ -63,41 +59,16 @@ def lower_hessian(f: ca.SX, z: ca.SX) -> ca.SX:
 
 def differentiable(problem: Problem, precision: str) -> Problem:
     """The same problem, rewritten so that norms have the right derivatives at zero."""
-
-    def rewrite(expression: ca.SX) -> ca.SX:
-        return _rewrite(expression, problem.z, _TINY[precision])
-
-    def rewrite_rows(rows: list[Constraint]) -> list[Constraint]:
-        return [replace(row, excess=rewrite(row.excess)) for row in rows]
-
-    if mass := problem.mass:
-        matrix = ca.SX(mass.matrix.sparsity(), rewrite(mass.matrix.nz[:]))
-        mass = replace(mass, matrix=matrix, forcing=rewrite(mass.forcing))
-        dynamics = ca.vertcat(mass.rates(), problem.dynamics[mass.states :, :])
-    else:
-        dynamics = rewrite(problem.dynamics)
-    return replace(
-        problem,
-        mass=mass,
-        dynamics=dynamics,
-        stage_cost=rewrite(problem.stage_cost),
-        running_cost=rewrite(problem.running_cost),
-        terminal_cost=rewrite(problem.terminal_cost),
-        control_constraints=rewrite_rows(problem.control_constraints),
-        state_constraints=rewrite_rows(problem.state_constraints),
-        terminal_constraints=rewrite_rows(problem.terminal_constraints),
-    )
+    return problem.rewritten(lambda expression, _: _rewrite(expression, problem.z, TINY[precision]))
 
 
 def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
     awkward = {"sqrt", "hypot", "pow", "constpow", "fabs", *saturation.OPERATIONS}
     if not graph.operations(expression) & awkward:
         return expression
-    symbols = ca.symvar(expression)
-    trace = graph.trace(graph.function([graph.column(symbols)], [expression]))
-    nodes, is_sum_of_squares = trace.nodes, graph.sums_of_squares(trace.nodes)
-    values: list[ca.SX] = []
-    saturating = saturation.Saturation(nodes, values)
+    replay = graph.Replay(expression)
+    nodes, values = replay.nodes, replay.values
+    is_sum_of_squares, saturating = graph.sums_of_squares(nodes), saturation.Saturation(nodes, values)
     # Products with a factor |a|, as (a, the other factors).
     magnitudes: dict[int, tuple[int, ca.SX]] = {}
 
@@ -118,14 +89,9 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
             magnitudes[index] = found[0], found[1] * values[right if first else left]
         return values[left] * values[right]
 
-    def replay(index: int, node: Node) -> ca.SX:
+    def change(index: int) -> ca.SX | None:
+        node = nodes[index]
         args = [values[arg] for arg in node.args]
-        if node.op == "const":
-            return ca.SX(node.value)
-        if node.op == "input":
-            return symbols[node.value[1]]
-        if node.op in tables.OPERATIONS:
-            return tables.read(node.value, args[0])
         if (level := saturating.rewritten(index)) is not None:
             return level
         if node.op == "sqrt":
@@ -138,8 +104,6 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
             return product(index, node.args[0], node.args[-1])
         if node.op == "fabs":
             magnitudes[index] = node.args[0], ca.SX(1)
-        return (ca.SX.unary if len(args) == 1 else ca.SX.binary)(_CODES[node.op], *args)
+        return None
 
-    for index, node in enumerate(nodes):
-        values.append(replay(index, node))
-    return graph.column([values[index] for index in trace.outputs[0]])
+    return replay.run(change)

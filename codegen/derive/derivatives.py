@@ -1,22 +1,25 @@
 """The expansion of a stage, to first order in the dynamics and to second.
 
-With F = [A B], multipliers y and penalty weights w of the constraints g, and a costate:
+With F = [A B] and a costate:
 
-    lz = grad l + G'y        H = hess l + G' diag(w) G        C = hess (costate'f + y'g)
+    lz = grad l        H = the convex part of hess l        C = hess (costate'f) + the rest of hess l
 
-H takes the running cost's Hessian at the integrator's points as if they were linear in z. C has the
-rest, so H + C is the exact Hessian of the Lagrangian.
+`split` tells the two parts of a cost's Hessian apart. H also takes the running cost's at the
+integrator's points as if they were linear in z. H + C is exact.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import casadi as ca
 
 from codegen.derive import looped
 from codegen.derive.calculus import gradient, jacobian, lower_hessian
 from codegen.derive.code import ModelCode, Routine
-from codegen.derive.sparse import pack, panels, pattern_tables, stored
-from codegen.derive.values import at_point, stage_excess, terminal_excess, unrolled_step
+from codegen.derive.sparse import Packed, pack, panels, pattern_tables, stored
+from codegen.derive.squares import Split
+from codegen.derive.values import at_point, unrolled_step
 from codegen.model.graph import column
 from codegen.model.problem import Problem
 
@@ -27,19 +30,33 @@ _UNROLLED_CONTROLS = 6
 _PANEL_NONZEROS = 250
 
 
-def first_order(problem: Problem, is_looped: bool) -> ModelCode:
-    z = problem.z
-    lz, H, inputs = _expand_cost(problem, problem.stage_cost, stage_excess(problem))
+class FirstOrder(NamedTuple):
+    code: ModelCode
+    F: Packed
+    hessian: ca.Sparsity
+    terminal: ca.Sparsity
+
+
+class SecondOrder(NamedTuple):
+    code: ModelCode
+    curvature: ca.Sparsity
+
+
+def first_order(problem: Problem, is_looped: bool, split: Split) -> FirstOrder:
+    z, cost = problem.z, problem.at_time(problem.stage_cost)
+    lz, H = gradient(cost, z), split(cost, z).convex
     if is_looped:
-        code, F = looped.first_order(problem)
+        code, F = looped.first_order(problem, split)
         pattern = _pattern(problem, H, is_dense=problem.description.has_running_cost)
     else:
         end, points = unrolled_step(problem)
         whole = jacobian(end, z)
         code, F = ModelCode(), pack(whole, whole.nnz() < _PANEL_NONZEROS or whole.is_constant())
         for weight, x, fraction in points:
-            slope, curvature, Z = _running_cost_at(problem, weight, x, fraction)
-            lz, H = lz + Z.T @ slope, H + ca.tril(Z.T @ curvature @ Z)
+            running, Z = _running_cost_at(problem, weight, x, fraction)
+            slope = at_point(problem, gradient(running, z), x, fraction)
+            convex = at_point(problem, ca.tril2symm(split(running, z).convex), x, fraction)
+            lz, H = lz + Z.T @ slope, H + ca.tril(Z.T @ convex @ Z)
         pattern = _pattern(problem, H, is_dense=False)
 
     stored_values = 1 + max((e.slot for e in F.entries if e.slot is not None), default=-1)
@@ -50,107 +67,77 @@ def first_order(problem: Problem, is_looped: bool) -> ModelCode:
         product = F.transposed().times("jacobian_transposed_times", "out = F' in", "row", "real")
         code |= ModelCode({"PANEL": 0}, products=[product])
 
-    outputs = {"lz": lz, "F": F.values, "H": stored(H, pattern)}
-    return (
-        code
-        | _terminal(problem)
-        | ModelCode(
-            sizes={
-                "NF": stored_values,
-                "NH": pattern.nnz(),
-                "SCALAR_RICCATI": z.numel() <= _SCALAR_RICCATI_SIZE,
-                "FEW_CONTROLS": problem.u.numel() <= _UNROLLED_CONTROLS,
-                "HAS_CURVATURE": 0,
-            },
-            tables=pattern_tables("hessian", "a stage's Hessian, below the diagonal", pattern),
-            routines=[
-                Routine(
-                    "model_expand",
-                    "A stage's cost gradient, packed Jacobian F = [A B] and cost Hessian.",
-                    outputs,
-                    inputs,
-                )
-            ],
-        )
+    terminal, terminal_pattern = _terminal(problem, split)
+    code |= terminal | ModelCode(
+        sizes={
+            "NF": stored_values,
+            "NH": pattern.nnz(),
+            "SCALAR_RICCATI": z.numel() <= _SCALAR_RICCATI_SIZE,
+            "FEW_CONTROLS": problem.u.numel() <= _UNROLLED_CONTROLS,
+            "HAS_CURVATURE": 0,
+        },
+        tables=pattern_tables("hessian", "a stage's Hessian, below the diagonal", pattern),
+        routines=[
+            Routine(
+                "model_expand",
+                "A stage's cost gradient, packed Jacobian F = [A B] and cost Hessian.",
+                {"lz": lz, "F": F.values, "H": stored(H, pattern)},
+                {"z": z, "p": problem.p},
+            )
+        ],
     )
+    return FirstOrder(code, F, pattern, terminal_pattern)
 
 
-def second_order(problem: Problem, is_looped: bool) -> ModelCode:
-    """The curvature C, of a stage and of the terminal constraints."""
+def second_order(problem: Problem, is_looped: bool, split: Split) -> SecondOrder:
     z, costate = problem.z, ca.SX.sym("costate", problem.x.numel())
-    excess = stage_excess(problem)
-    y = ca.SX.sym("y", excess.numel())
+    C = split(problem.at_time(problem.stage_cost), z).rest
     if is_looped:
-        code, C = looped.second_order(problem), lower_hessian(ca.dot(y, excess), z)
+        code = looped.second_order(problem, split)
     else:
         code, (end, points) = ModelCode(), unrolled_step(problem)
         # The running cost's gradient at each point acts as the costate of that point.
         frozen = [ca.SX.sym("slope", z.numel()) for _ in points]
-        through_points = sum(
-            ca.dot(slope[: x.numel()], x) for slope, (_, x, _) in zip(frozen, points, strict=True)
-        )
-        C = lower_hessian(ca.dot(costate, end) + ca.dot(y, excess) + through_points, z)
-        slopes = [ca.densify(_running_cost_at(problem, *point)[0]) for point in points]
-        C = ca.substitute(C, column(frozen), column(slopes))
+        slopes, weighted = [], ca.dot(costate, end)
+        for slope, (weight, x, fraction) in zip(frozen, points, strict=True):
+            running, Z = _running_cost_at(problem, weight, x, fraction)
+            rest = at_point(problem, ca.tril2symm(split(running, z).rest), x, fraction)
+            slopes.append(ca.densify(at_point(problem, gradient(running, z), x, fraction)))
+            C, weighted = C + ca.tril(Z.T @ rest @ Z), weighted + ca.dot(slope[: x.numel()], x)
+        C += ca.substitute(lower_hessian(weighted, z), column(frozen), column(slopes))
     pattern = _pattern(problem, C, is_dense=is_looped)
     routine = Routine(
         "model_curvature",
-        "What the curvature of the dynamics and constraints adds to a stage's Hessian.",
+        "What turns a stage's H into the exact Hessian.",
         {"C": stored(C, pattern)},
-        {"z": z, "p": problem.p, "costate": costate, "y": y},
+        {"z": z, "p": problem.p, "costate": costate},
     )
     sizes = {"HAS_CURVATURE": 1, "NC": pattern.nnz()}
     tables = pattern_tables("curvature", "a stage's curvature, below the diagonal", pattern)
-    return code | ModelCode(sizes, tables, [routine])
+    return SecondOrder(code | ModelCode(sizes, tables, [routine]), pattern)
 
 
-def _terminal(problem: Problem) -> ModelCode:
-    excess = terminal_excess(problem)
-    lz, H, inputs = _expand_cost(problem, problem.terminal_cost, excess)
-    exact = ca.SX.sym("exact")
-    H = H + exact * lower_hessian(ca.dot(inputs["y"], excess), problem.z)
+def _terminal(problem: Problem, split: Split) -> tuple[ModelCode, ca.Sparsity]:
+    z, cost, exact = problem.z, problem.at_time(problem.terminal_cost), ca.SX.sym("exact")
+    parts = split(cost, z)
+    H = parts.convex + exact * parts.rest
     pattern = _pattern(problem, H, is_dense=False)
     routine = Routine(
         "model_terminal_expand",
-        "The terminal cost's gradient and Hessian; with exact = 1, the constraints' curvature too.",
-        {"lx": lz[: problem.x.numel()], "H": stored(H, pattern)},
-        inputs | {"exact": exact},
+        "The terminal cost's gradient and Hessian; with exact = 0, only that of Gauss-Newton.",
+        {"lx": gradient(cost, z)[: problem.x.numel()], "H": stored(H, pattern)},
+        {"z": z, "p": problem.p, "exact": exact},
     )
     tables = pattern_tables("terminal", "the terminal Hessian, below the diagonal", pattern)
-    return ModelCode({"NH_TERMINAL": pattern.nnz()}, tables, [routine])
-
-
-def _expand_cost(
-    problem: Problem, cost: ca.SX, excess: ca.SX
-) -> tuple[ca.SX, ca.SX, dict[str, ca.SX]]:
-    z, cost = problem.z, problem.at_time(cost)
-    y, w = ca.SX.sym("y", excess.numel()), ca.SX.sym("w", excess.numel())
-    G = jacobian(excess, z)
-    # A constraint that is slack adds nothing, even where its derivative is not finite.
-    rows, _ = G.sparsity().get_triplet()
-    is_held = [ca.logic_or(y[i] != 0, w[i] != 0) for i in range(excess.numel())]
-    entries = [
-        value if value.is_constant() else ca.if_else(is_held[row], value, 0)
-        for row, value in zip(rows, G.nonzeros(), strict=True)
-    ]
-    G = ca.SX(G.sparsity(), column(entries))
-    lz, H = gradient(cost, z), lower_hessian(cost, z)
-    if excess.numel():
-        lz, H = lz + G.T @ y, H + ca.tril(G.T @ ca.diag(w) @ G)
-    return lz, H, {"z": z, "p": problem.p, "y": y, "w": w}
+    return ModelCode({"NH_TERMINAL": pattern.nnz()}, tables, [routine]), pattern
 
 
 def _running_cost_at(
     problem: Problem, weight: ca.SX, x: ca.SX, fraction: float
-) -> tuple[ca.SX, ca.SX, ca.SX]:
-    """The weighted running cost's gradient and Hessian at a point, and the point's Jacobian."""
+) -> tuple[ca.SX, ca.SX]:
+    """A point's share of the running cost, as a function of z, and the point's Jacobian."""
     cost = weight * problem.at_time(problem.running_cost, fraction)
-    slope, curvature = gradient(cost, problem.z), ca.tril2symm(lower_hessian(cost, problem.z))
-    return (
-        at_point(problem, slope, x, fraction),
-        at_point(problem, curvature, x, fraction),
-        jacobian(ca.vertcat(x, problem.u), problem.z),
-    )
+    return cost, jacobian(ca.vertcat(x, problem.u), problem.z)
 
 
 def _pattern(problem: Problem, lower: ca.SX, is_dense: bool) -> ca.Sparsity:

@@ -6,9 +6,10 @@ import casadi as ca
 import numpy as np
 
 from codegen.arrays import Array
-from codegen.derive.calculus import differentiable, lower_hessian
+from codegen.derive.calculus import differentiable
 from codegen.derive.code import Entry, ModelCode, Routine, Table
 from codegen.derive.slopes import Slope
+from codegen.derive.squares import Split
 from codegen.derive.sparse import Packed, pack, pattern_tables, stored
 from codegen.model.integrators import TABLEAUS
 from codegen.model.problem import Problem
@@ -67,7 +68,7 @@ def _jacobian_code(slope: Slope, J: Packed) -> ModelCode:
     return ModelCode({"NJ": J.values.numel()}, routines=[routine])
 
 
-def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
+def first_order(problem: Problem, split: Split) -> tuple[ModelCode, Packed]:
     """The code, and the step's Jacobian, whose values the runtime fills in."""
     nx, nz, slope = problem.x.numel(), problem.z.numel(), Slope(problem)
     J, pattern = pack(slope.jacobian), _step_pattern(problem, slope.jacobian[:nx, :].sparsity())
@@ -90,16 +91,19 @@ def first_order(problem: Problem) -> tuple[ModelCode, Packed]:
     if not TABLEAUS[str(problem.integrator)].is_implicit:
         code |= _jacobian_code(slope, J)
     if problem.description.has_running_cost:
-        hessian = lower_hessian(slope.value[nx], problem.z)
+        hessian = split(slope.value[nx], problem.z).convex
         code |= _hessian_code("running", "the running cost's slope", hessian, slope.inputs)
     entries = [Entry(*place, slot) for slot, place in enumerate(zip(rows, columns, strict=True))]
     return code, Packed((nx, nz), ca.SX(0, 1), entries)
 
 
-def second_order(problem: Problem) -> ModelCode:
-    slope, adjoint = Slope(problem), ca.SX.sym("adjoint", problem.x.numel())
-    inputs = slope.inputs | {"adjoint": adjoint}
-    return _hessian_code("slope", "adjoint' slope", slope.hessian(adjoint), inputs)
+def second_order(problem: Problem, split: Split) -> ModelCode:
+    nx, slope = problem.x.numel(), Slope(problem)
+    adjoint = ca.SX.sym("adjoint", slope.value.numel())
+    hessian = slope.hessian(adjoint[:nx])
+    if problem.description.has_running_cost:
+        hessian += adjoint[nx] * split(slope.value[nx], problem.z).rest
+    return _hessian_code("slope", "adjoint' slope", hessian, slope.inputs | {"adjoint": adjoint})
 
 
 def _hessian_code(name: str, what: str, hessian: ca.SX, inputs: dict[str, ca.SX]) -> ModelCode:

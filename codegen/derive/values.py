@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import casadi as ca
 import numpy as np
@@ -53,14 +54,14 @@ def at_point(problem: Problem, expression: ca.SX, x: ca.SX, fraction: float) -> 
     return ca.substitute(problem.at_time(expression, fraction), problem.x, x)
 
 
-def stage_excess(problem: Problem) -> ca.SX:
+def _stage_excess(problem: Problem) -> ca.SX:
     """A stage's constraint rows. The start is given, so those of states alone read 0 there."""
     control = [row.excess for row in problem.control_constraints]
     state = [ca.if_else(problem.stage > 0, row.excess, 0) for row in problem.state_constraints]
     return problem.at_time(column(control + state))
 
 
-def terminal_excess(problem: Problem) -> ca.SX:
+def _terminal_excess(problem: Problem) -> ca.SX:
     rows = problem.state_constraints + problem.terminal_constraints
     return problem.at_time(column([row.excess for row in rows]))
 
@@ -78,6 +79,7 @@ def values(problem: Problem, precision: str) -> ModelCode:
             "NQ": problem.parameter_symbols(per_stage=True).numel(),
             "SINGLE_PRECISION": precision == "float32",
             "HAS_RUNNING_COST": problem.description.has_running_cost,
+            "NSMOOTHING": problem.smoothing.numel(),
         },
         routines=[
             Routine("model_terminal_cost", "The cost at the last state.", {"l": terminal}, at),
@@ -88,10 +90,24 @@ def values(problem: Problem, precision: str) -> ModelCode:
     return code | step | _constraints(problem) | _free_parameters(problem)
 
 
-def _whole_step(problem: Problem) -> ModelCode:
+def discretised(problem: Problem) -> Problem:
+    """With the integrator's step written out, and the running cost in the stage cost."""
     end, points = unrolled_step(problem)
     running = sum(w * at_point(problem, problem.running_cost, x, when) for w, x, when in points)
-    outputs = {"f": end, "l": problem.at_time(problem.stage_cost) + running}
+    return replace(
+        problem,
+        description=replace(problem.description, has_running_cost=False),
+        dynamics=end,
+        mass=None,
+        integrator=None,
+        stage_cost=problem.at_time(problem.stage_cost) + running,
+        running_cost=ca.SX(0),
+    )
+
+
+def _whole_step(problem: Problem) -> ModelCode:
+    whole = discretised(problem)
+    outputs = {"f": whole.dynamics, "l": whole.stage_cost}
     comment = "The next state and the cost of one stage."
     step = Routine("model_step", comment, outputs, {"z": problem.z, "p": problem.p})
     return ModelCode({"LOOPED_INTEGRATOR": 0}, routines=[step])
@@ -115,8 +131,8 @@ def _constraints(problem: Problem) -> ModelCode:
         sizes,
         [Table("is_equality", "Whether g = 0, or g <= 0.", [int(r.is_equality) for r in rows])],
         [
-            routine("model_constraints", "a stage", stage_excess(problem), control + state),
-            routine("model_terminal_constraints", "the end", terminal_excess(problem), last),
+            routine("model_constraints", "a stage", _stage_excess(problem), control + state),
+            routine("model_terminal_constraints", "the end", _terminal_excess(problem), last),
         ],
     )
 

@@ -12,6 +12,8 @@ _COMMENTS = {"segment": "The knots of a lookup.", "entry": "A number for each of
 
 
 def read(node: Node, argument: str) -> str:
+    if node.op == "corners":
+        return f"((void)({argument}), splat(0))"
     name = node.value.name()
     return f"v{node.op}({name}, (int)(sizeof {name} / sizeof(real)), {argument})"
 
@@ -21,4 +23,5 @@ def tables_of(routines: Iterable[Routine]) -> list[Table]:
     return [
         Table(name, _COMMENTS[tables.operation(reader)], tables.contents(reader), is_real=True)
         for name, reader in sorted(readers.items(), reverse=True)
+        if tables.operation(reader) in _COMMENTS
     ]

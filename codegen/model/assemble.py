@@ -86,6 +86,7 @@ def assemble(model: Keywords) -> Problem:
             has_running_cost=not running_cost.is_zero(),
             options=_options(given_or(model.options, {})),
             singular={name: singular[name] for name in functions},
+            relations=constraints.texts,
         ),
         x=scope.x,
         u=scope.u,
@@ -108,6 +109,7 @@ def assemble(model: Keywords) -> Problem:
         control_constraints=control.rows,
         state_constraints=state.rows,
         terminal_constraints=terminal.rows,
+        declared=constraints.declared,
     )
     if integrator and model.integrator is None and model.substeps is None:
         refuse_if_stiff(problem, scope.defaults)

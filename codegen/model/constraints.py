@@ -14,7 +14,7 @@ from codegen.errors import ModelError
 from codegen.model.declarations import Soft
 from codegen.model.front_end import FrontEnd, Relation, entries
 from codegen.model.graph import column, depends
-from codegen.model.problem import Constraint
+from codegen.model.problem import Constraint, Declared, Span
 
 # Stands for a limit that is infinite, perhaps through a parameter, so that 0 * excess stays 0.
 _FAR = 1e30
@@ -24,15 +24,20 @@ _FAR = 1e30
 class Group:
     """Constraints that hold at the same stages, and the smooth cost of the soft ones."""
 
+    span: Span
     rows: list[Constraint] = field(default_factory=list)
     cost: ca.SX = field(default_factory=lambda: ca.SX(0))
 
-    def add_soft(self, row: Constraint, weight: ca.SX, linear: ca.SX) -> None:
+    def add_hard(self, row: Constraint) -> Declared:
+        self.rows.append(row)
+        return Declared(self.span, len(self.rows) - 1, ca.SX(0))
+
+    def add_soft(self, row: Constraint, weight: ca.SX, linear: ca.SX) -> Declared:
         broken = row.excess if row.is_equality else ca.if_else(row.excess > 0, row.excess, 0)
         self.cost = self.cost + weight * broken**2
         # The optimum tends to sit on the linear term's kink, which takes a multiplier to find.
-        if not linear.is_zero():
-            self.rows.append(replace(row, price=linear))
+        place = None if linear.is_zero() else self.add_hard(replace(row, price=linear)).row
+        return Declared(self.span, place, 2 * weight * broken)
 
 
 class Constraints:
@@ -46,7 +51,9 @@ class Constraints:
     ) -> None:
         self._front_end, self._x, self._u, self._at_defaults = front_end, x, u, at_defaults
         self._unknowns = ca.vertcat(x, u, free)
-        self.control, self.state, self.terminal = Group(), Group(), Group()
+        self.control, self.state, self.terminal = map(Group, Span)
+        self.declared: list[Declared] = []
+        self.texts: list[str] = []
 
     def add(self, declared: Any, keyword: str) -> None:
         for index, entry in enumerate(entries(declared)):
@@ -60,9 +67,10 @@ class Constraints:
                         self._price(price, number, len(relations), what)
                         for price in (entry.weight, entry.linear)
                     )
-                    group.add_soft(row, weight, linear)
+                    self.declared.append(group.add_soft(row, weight, linear))
                 else:
-                    group.rows.append(row)
+                    self.declared.append(group.add_hard(row))
+                self.texts.append(row.text)
 
     def add_state_bounds(self, low: ca.SX, high: ca.SX) -> None:
         for i, state in enumerate(ca.vertsplit(self._x)):
@@ -70,7 +78,8 @@ class Constraints:
                 if not (bound.is_constant() and math.isinf(float(bound))):
                     text = f"{state} {symbol} {bound!s:.60}"
                     relation = Relation(sign * state, sign * bound, False, text)
-                    self.state.rows.append(self._row(relation))
+                    self.declared.append(self.state.add_hard(self._row(relation)))
+                    self.texts.append(text)
 
     def _row(self, relation: Relation) -> Constraint:
         left, right, is_equality, text = relation

@@ -49,7 +49,16 @@ class Curve:
             knot, value, *lower = (column[index] for column in columns)
         for coefficient in lower:
             value = value * (inside - knot) + coefficient
+        if is_symbolic and self.holds_ends and len(lower) == 1:
+            value = value + tables.corners(*self._corners(), inside if self.is_periodic else x)
         return value if self.is_periodic or self.holds_ends else choose(inside == x, value, 0)
+
+    def _corners(self) -> tuple[Array, Array]:
+        """The knots of straight lines with one more at each end, and the jumps in slope there."""
+        knots, slopes = self.knots, self.coefficients[0]
+        outer = slopes[[-1, 0]] if self.is_periodic else np.zeros(2)
+        jumps = np.diff(slopes, prepend=outer[0], append=outer[1])
+        return np.pad(knots, 1, "reflect", reflect_type="odd"), np.pad(jumps, 1)
 
 
 def fit(knots: Any, values: Any, kind: str, periodic: bool) -> Curve:

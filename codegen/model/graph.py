@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import casadi as ca
 from codegen.model import tables
 
 OPERATION_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name[:3] == "OP_"}
+_CODES = {name: code for code, name in OPERATION_NAMES.items()}
 
 # Operations that are not finite, or have no finite derivative, somewhere.
 SINGULAR = {
@@ -82,6 +83,43 @@ def trace(f: ca.Function) -> Trace:
             (unwrapping if node.op in tables.OPERATIONS else node_in_slot)[slot] = len(nodes)
         nodes.append(node)
     return Trace(nodes, outputs)
+
+
+class Replay:
+    """A column of expressions, to be built again node by node with some of the nodes changed."""
+
+    def __init__(self, expression: ca.SX) -> None:
+        self._symbols = ca.symvar(expression)
+        traced = trace(function([column(self._symbols)], [expression]))
+        self.nodes, self.outputs = traced.nodes, traced.outputs[0]
+        self.values: list[ca.SX] = []  # of the nodes so far
+
+    def run(self, change: Callable[[int], ca.SX | None]) -> ca.SX:
+        """`change` gives a node's new value, or None to keep its operation."""
+        self.values.clear()
+        for index, node in enumerate(self.nodes):
+            value = change(index)
+            args = [self.values[arg] for arg in node.args]
+            self.values.append(self.apply(node, args) if value is None else value)
+        return column([self.values[index] for index in self.outputs])
+
+    def apply(self, node: Node, args: list[ca.SX]) -> ca.SX:
+        if node.op == "const":
+            return ca.SX(node.value)
+        if node.op == "input":
+            return self._symbols[node.value[1]]
+        if node.op in tables.OPERATIONS:
+            return tables.read(node.value, args[0])
+        return (ca.SX.unary if len(args) == 1 else ca.SX.binary)(_CODES[node.op], *args)
+
+    def depending_on(self, symbols: ca.SX) -> list[bool]:
+        """For each node, whether it does."""
+        wanted = {symbol.element_hash() for symbol in symbols.nonzeros()}
+        found: list[bool] = []
+        for node in self.nodes:
+            is_wanted = node.op == "input" and self._symbols[node.value[1]].element_hash() in wanted
+            found.append(is_wanted or any(found[arg] for arg in node.args))
+        return found
 
 
 def steps(expression: ca.SX) -> list[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 
 import casadi as ca
@@ -20,6 +22,23 @@ class Constraint:
     is_equality: bool
     text: str
     price: ca.SX | None = None
+
+
+class Span(IntEnum):
+    """The knots at which a constraint holds, as in runtime/constraints.h."""
+
+    CONTROLS = 0  # k = 0..N-1
+    STATES = 1  # k = 1..N
+    END = 2  # k = N
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A relation or state bound as the model has it, with a column in a plan's multipliers."""
+
+    span: Span
+    row: int | None  # among the constraints of that span; a quadratic price alone needs none
+    slope: ca.SX  # of its quadratic price, in its excess
 
 
 @dataclass(frozen=True)
@@ -46,7 +65,9 @@ class Problem:
     control_constraints: list[Constraint]  # hold for k = 0..N-1
     state_constraints: list[Constraint]  # hold for k = 1..N
     terminal_constraints: list[Constraint]
+    declared: list[Declared]
     free_states: int = 0  # trailing states that stand for free parameters
+    smoothing: ca.SX = field(default_factory=lambda: column([]))  # see derive/kinks.py
 
     @cached_property
     def z(self) -> ca.SX:
@@ -60,7 +81,7 @@ class Problem:
     def p(self) -> ca.SX:
         """All that a stage depends on beside z, in the order of runtime/plan.h."""
         shared, per_stage = self.parameter_symbols(False), self.parameter_symbols(True)
-        return ca.vertcat(shared, per_stage, self.start_time, self.stage)
+        return ca.vertcat(shared, per_stage, self.start_time, self.stage, self.smoothing)
 
     @property
     def constraints(self) -> list[Constraint]:
@@ -70,6 +91,32 @@ class Problem:
         """`expression` at the given fraction of stage k."""
         now = self.start_time + (self.stage + fraction) * self.dt
         return ca.substitute(expression, self.time, now)
+
+    def rewritten(self, rewrite: Callable[[ca.SX, bool], ca.SX]) -> Problem:
+        """With each column of functions rewritten. The flag tells if an integrator evaluates it."""
+        is_ode = self.integrator is not None
+
+        def rows(held: list[Constraint]) -> list[Constraint]:
+            excess = rewrite(column([row.excess for row in held]), False)
+            return [replace(row, excess=excess[i]) for i, row in enumerate(held)]
+
+        if mass := self.mass:
+            matrix = ca.SX(mass.matrix.sparsity(), rewrite(mass.matrix.nz[:], is_ode))
+            mass = replace(mass, matrix=matrix, forcing=rewrite(mass.forcing, is_ode))
+            dynamics = ca.vertcat(mass.rates(), self.dynamics[mass.states :, :])
+        else:
+            dynamics = rewrite(self.dynamics, is_ode)
+        return replace(
+            self,
+            mass=mass,
+            dynamics=dynamics,
+            stage_cost=rewrite(self.stage_cost, False),
+            running_cost=rewrite(self.running_cost, is_ode),
+            terminal_cost=rewrite(self.terminal_cost, False),
+            control_constraints=rows(self.control_constraints),
+            state_constraints=rows(self.state_constraints),
+            terminal_constraints=rows(self.terminal_constraints),
+        )
 
     def with_free_states(self) -> Problem:
         """Each free parameter as a constant state, whose start the solver chooses."""

@@ -11,10 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 import casadi as ca
+import numpy as np
 
 from codegen.arrays import Array
 
-OPERATIONS = {"segment", "entry"}
+OPERATIONS = {"segment", "entry", "corners"}
 _PREFIX = "lookup"
 # CasADi leaves garbage as the forward derivative of a call that has none. A floor makes it zero,
 # and rounds nothing between this scale and its inverse. `graph.trace` drops all three again.
@@ -32,6 +33,12 @@ def entry(values: Array, index: Any) -> Any:
     if (values == values[0]).all():
         return float(values[0])
     return read(_reader("entry", values, lambda array, i: array[i]), index)
+
+
+def corners(knots: Array, jumps: Array, x: Any) -> Any:
+    """Zero. Added to a table's value, it tells the solver by how much the slope jumps, and where."""
+    reader = _reader("corners", np.append(knots, jumps), lambda array, x: ca.low(array, x) < 0)
+    return read(reader, x)
 
 
 def read(reader: ca.Function, argument: Any) -> Any:

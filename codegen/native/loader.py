@@ -13,15 +13,17 @@ import numpy as np
 from codegen.errors import BuildError
 from codegen.limits import MAX_WORKSPACE_BYTES
 
-# Of runtime/desktop/: a library has either evaluate.h, or driver.h with batch.h.
+# Of runtime/desktop/: a library has either evaluate.h, or driver.h with batch.h. Those of format 1
+# lack codegen_count_duals, and read a Batch only up to its status.
 _INTERFACE = """
 size_t codegen_bytes(void *scratch, const int64_t *sizes);
+size_t codegen_count_duals(const int64_t *sizes);
 void *codegen_create(void *memory, const int64_t *sizes, double *exchange);
 void *codegen_copy(void *memory, const int64_t *sizes, double *exchange, void *original);
 int codegen_set(void *driver, const char *name, const double *values);
 int codegen_get(void *driver, const char *name, double *values);
 int codegen_solve(void *driver);
-int codegen_solve_with(void *driver, double start_time, int has_u_guess, int has_x_guess,
+int codegen_solve_with(void *driver, double start_time, int has_u_guess, int x_guess,
                        double pause_seconds);
 int codegen_control(void *driver, double time, int iterations);
 int codegen_resume(void *driver);
@@ -35,6 +37,7 @@ typedef struct {
     const double *x0, *t0, *parameters, *stage_parameters;
     double *x, *u, *K, *free, *results;
     int8_t *status;
+    double *duals;
 } Batch;
 int64_t codegen_solve_batch(Batch *batch, Worker *workers, int threads);
 """

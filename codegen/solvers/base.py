@@ -22,6 +22,7 @@ from codegen.solvers import options
 from codegen.solvers.batch.run import solve_batch
 from codegen.solvers.batch.solution import BatchSolution
 from codegen.solvers.compiled import CompiledSolver
+from codegen.solvers.guesses import put_guesses, put_plan
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -78,9 +79,12 @@ class Solver(CompiledSolver):
         t0: float | None = None,
         check: bool = True,
         callback: Callback | None = None,
+        *,
+        guess: Solution | None = None,
     ) -> Solution:
         """Plan from x0, by default the model's start.
 
+        `guess` is an earlier plan to start from, with its free parameters and multipliers.
         Raises SolveError unless it converges; with `check=False`, returns the plan regardless.
         `callback` is given a dict of figures after each iteration.
         """
@@ -89,13 +93,13 @@ class Solver(CompiledSolver):
                 self._prepare()
             io = self._exchange
             io.put_state(self._x0 if x0 is None else x0, "x0")
-            if u_guess is None and x_guess is None and t0 is None and callback is None:
+            if u_guess is x_guess is guess is t0 is callback is None:
                 self._solution = self._unpublished = None
                 status = self._solve(io.driver)
                 if status == _RUNNING:
                     status = self._resume(status, None)
             else:
-                status = self._solve_with(u_guess, x_guess, t0, callback)
+                status = self._solve_with(u_guess, x_guess, guess, t0, callback)
             self._solution = solution = self._collect(status)
             if status and (check or solution.status is Status.BAD_BOUNDS):
                 raise self._error(solution)
@@ -147,21 +151,23 @@ class Solver(CompiledSolver):
         """
         return solve_batch(self, x0s, parameters, t0, threads, executor, chunk_size)
 
-    def _solve_with(self, u_guess: Any, x_guess: Any, t0: Any, callback: Callback | None) -> int:
-        io, about, N = self._exchange, self.description, self.horizon
-        if u_guess is not None:
-            io.u[...] = arrays.finite(arrays.rows(u_guess, (N,), about.nu, "u_guess"), "u_guess")
-        if x_guess is not None:
-            io.x[...] = arrays.finite(
-                arrays.rows(x_guess, (N + 1,), about.nx, "x_guess"), "x_guess"
-            )
+    def _solve_with(
+        self, u_guess: Any, x_guess: Any, guess: Any, t0: Any, callback: Callback | None
+    ) -> int:
+        io = self._exchange
+        if guess is None:
+            has_controls, states = put_guesses(io, u_guess, x_guess)
+        elif u_guess is not None or x_guess is not None:
+            raise ValueError("guess has its own controls and states. Drop u_guess and x_guess.")
+        elif io.is_format_1 and self.optimises_parameters:
+            raise ValueError(f"{self._no_duals} Or give u_guess and x_guess in place of guess.")
+        else:
+            has_controls, states = True, put_plan(io, guess, self._free)
         t0 = 0 if t0 is None else _time(t0, "t0")
         options.callback(callback)
         pause = _PAUSE_SECONDS if callback is None else 0
         self._solution = self._unpublished = None
-        status = io.library.codegen_solve_with(
-            io.driver, t0, u_guess is not None, x_guess is not None, pause
-        )
+        status = io.library.codegen_solve_with(io.driver, t0, has_controls, states, pause)
         return self._resume(status, callback)
 
     def _resume(self, status: int, callback: Callback | None) -> int:
@@ -184,7 +190,7 @@ class Solver(CompiledSolver):
         cost, iterations, violation, seconds = io.totals.tolist()
         solution = Solution(
             io.x.copy(), io.u.copy(), io.K.copy(), cost, math.trunc(iterations), violation,
-            STATUSES[status], status == 0, seconds, {},
+            STATUSES[status], status == 0, seconds, {}, self._no_duals or io.duals.copy(),
         )  # fmt: skip
         return self._extended(solution) if self._free or self._extras else solution
 

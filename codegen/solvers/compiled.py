@@ -51,6 +51,7 @@ class CompiledSolver:
         self._extras = [field.name for field in fields(self.solution_type)[len(fields(Solution)) :]]
         self._lock = threading.RLock()
         self._exchange = Exchange(source.library(self.program), about, self.sizes, free)
+        self._no_duals = self._why_no_duals()
         self._is_stale = True  # something was set since the last call
         self._is_paused = False  # in mid-call, where a callback or a signal handler runs
         self._parameters = Parameters(about, self.horizon, self._set, self._lock)
@@ -106,6 +107,11 @@ class CompiledSolver:
     def is_designed_in_python(self) -> bool:
         """Whether the C needs `_design` to follow a change of parameters."""
         return False
+
+    def _why_no_duals(self) -> str | None:
+        if self._exchange.duals.size:
+            return None
+        return f"{self.name} finds no costates, multipliers or residual. iLQR and GNMS do."
 
     def _design(self) -> None:
         """Redo in Python what depends on the parameters. It runs before a call, after a change."""

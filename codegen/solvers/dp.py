@@ -124,6 +124,8 @@ class DP(Solver):
         t0: float | None = None,
         check: bool = True,
         callback: Callback | None = None,
+        *,
+        guess: Solution | None = None,
     ) -> Solution:
         """Roll the policy out from x0. `callback` sees the table's iterations, if any are left."""
         if callback is not None:
@@ -131,7 +133,7 @@ class DP(Solver):
             x0 = None if x0 is None else arrays.vector(x0, self.description.nx, "x0")
             with self._lock:
                 self._tabulate(callback)
-        return super().solve(x0, u_guess, x_guess, t0, check)
+        return super().solve(x0, u_guess, x_guess, t0, check, guess=guess)
 
     def value(self, x: Any) -> Any:
         """The discounted cost-to-go from a state, or from each row of states."""

@@ -17,6 +17,8 @@ RESULT_SIZE = 11
 TOTALS = slice(0, 4)  # cost, iterations, violation, seconds
 FAULT = slice(4, 7)  # part, stage, index
 FIGURES = slice(7, RESULT_SIZE)
+# Its `StateGuess`.
+NO_STATES, STATES, STATES_AND_FREE, WHOLE_PLAN = range(4)
 
 
 class Exchange:
@@ -36,10 +38,14 @@ class Exchange:
         self.bytes: int = library.codegen_bytes(scratch, c_sizes)
         self._memory = loader.workspace(self.bytes, "This solver")
 
-        plan_shapes = [(N + 1, nx), (N, nu), (N, nu, nx), (free,)]
+        count_duals = getattr(library, "codegen_count_duals", None)
+        self.is_format_1 = count_duals is None
+        duals = count_duals(c_sizes) if count_duals else 0
+        plan_shapes = [(N + 1, nx), (N, nu), (N, nu, nx), (free,), (duals,)]
         shapes = [(RESULT_SIZE,), (nx,), (nu,), *plan_shapes]
         whole = np.zeros(sum(map(math.prod, shapes)))
-        result, state, self.control, self.x, self.u, self.K, self.free = arrays.split(whole, shapes)
+        result, state, self.control, *plan = arrays.split(whole, shapes)
+        self.x, self.u, self.K, self.free, self.duals = plan
         self.totals, self.fault, self.figures = result[TOTALS], result[FAULT], result[FIGURES]
         self._state: Any = state.data
 

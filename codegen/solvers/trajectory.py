@@ -9,7 +9,7 @@ from codegen.solvers import options
 from codegen.solvers.base import Solver
 from codegen.solvers.options import COMMON_OPTIONS, Option
 
-# `Hessian` in runtime/trajectory/state.h.
+# `Hessian` in runtime/trajectory/options.h.
 _HESSIANS = ("auto", "gauss-newton", "exact")
 
 
@@ -34,11 +34,18 @@ class ILQR(Solver):
 
     def settings(self) -> dict[str, Any]:
         is_plain = self.options["as_exported"]
-        return super().settings() | {
-            "hessian": _HESSIANS.index(self.options["hessian"]),
-            "reuses_gains": not is_plain,
-            "bridges_states": not is_plain or self.name == "gnms",
-        }
+        found = {"hessian": _HESSIANS.index(self.options["hessian"]), "reuses_gains": not is_plain}
+        if self._exchange.is_format_1:
+            found["bridges_states"] = not is_plain or self.name == "gnms"
+        return super().settings() | found
+
+    def _why_no_duals(self) -> str | None:
+        if not self._exchange.is_format_1:
+            return None
+        return (
+            f"This build of {self.description.name} has format 1, whose solvers keep no costates, "
+            "multipliers or residual. Run `codegen build` again."
+        )
 
 
 class GNMS(ILQR):

@@ -26,6 +26,7 @@ typedef struct {
   double *x, *u, *K, *free;
   Result *results;
   int8_t *status;
+  double *duals;
 } Batch;
 
 // The work between two pauses.
@@ -52,7 +53,7 @@ INLINE int begin_item(Driver *d, const Batch *batch, int64_t item) {
   if (batch->stage_parameters)
     codegen_set(d, "stage_parameters", batch->stage_parameters + item * knots * NQ);
   memcpy(d->exchange->state, batch->x0 + item * NX_MODEL, sizeof d->exchange->state);
-  return codegen_solve_with(d, batch->t0[item], false, false, d->pause_seconds);
+  return codegen_solve_with(d, batch->t0[item], false, NO_STATES, d->pause_seconds);
 }
 
 INLINE const double *store_row(double *table, int64_t row, const double *from, size_t size) {
@@ -65,7 +66,10 @@ INLINE void store_item(Batch *batch, int64_t item, const Driver *d, int status) 
   const double *plan = store_row(batch->x, item, d->exchange->plan, (N + 1) * NX_MODEL);
   plan = store_row(batch->u, item, plan, N * NU);
   plan = store_row(batch->K, item, plan, N * NU * NX_MODEL);
-  store_row(batch->free, item, plan, NFREE);
+  plan = store_row(batch->free, item, plan, NFREE);
+#ifdef HAS_DUALS
+  store_row(batch->duals, item, plan, count_duals((int)N));
+#endif
   batch->results[item] = d->exchange->result;
   batch->status[item] = (int8_t)status;
 }

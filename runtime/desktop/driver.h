@@ -7,7 +7,8 @@
 //   set         an option or an array by name; it returns whether the name is known
 //   report      up to FIGURES numbers of its own about the last iteration
 //   GET                       optional: like `set`, for what Python reads besides the plan
-//   ON_RESTART, SHOULD_REDO   optional: a look at the first guess, and a wish to solve again
+//   TAKE_GUESS                optional: a look at what a `solve` was given to start from
+//   HAS_DUALS                 optional: count_duals and write_duals, as in desktop/duals.h
 //   WARM_ITERATIONS           optional: the default for a `control` that has a plan to go on from
 //   BEFORE_ITERATIONS, AFTER_ITERATIONS   optional: around the work between two pauses
 #ifndef CODEGEN_DESKTOP_DRIVER_H
@@ -31,8 +32,11 @@ typedef struct {
 typedef struct {
   Result result;
   double state[NX_MODEL], control[NU];
-  double plan[];  // x, u, K, and the free parameters
+  double plan[];  // x, u, K, the free parameters, and the duals
 } Exchange;
+
+// What the exchange has to start from, beside controls. codegen/solvers/exchange.py mirrors it.
+typedef enum { NO_STATES, STATES, STATES_AND_FREE, WHOLE_PLAN } StateGuess;
 
 typedef struct {
   Solver solver;
@@ -41,7 +45,8 @@ typedef struct {
   double time_limit;
   bool shift;
   // The call under way.
-  bool is_control, is_redo, has_u_guess, has_x_guess;
+  bool is_control, has_u_guess;
+  StateGuess x_guess;
   double pause_seconds;
 } Driver;
 
@@ -63,6 +68,15 @@ EXPORT size_t codegen_bytes(void *scratch, const int64_t *sizes) {
   take(&counted, 1, sizeof(Driver));
   if (scratch) lay_out_all((Solver *)arena_in(scratch).base, &counted, sizes);
   return counted.used;
+}
+
+EXPORT size_t codegen_count_duals(const int64_t *sizes) {
+#ifdef HAS_DUALS
+  return count_duals((int)sizes[0]);
+#else
+  (void)sizes;
+  return 0;
+#endif
 }
 
 // `memory` must be zeroed.
@@ -125,7 +139,10 @@ EXPORT void codegen_publish(void *driver) {
   for (int k = 0; k < N; k++) out = write_reals(out, knot[k].z + NX, NU);
   for (int k = 0; k < N; k++)
     for (int a = 0; a < NU; a++) out = write_reals(out, knot[k].K[a], NX_MODEL);
-  write_reals(out, knot[0].z + NX_MODEL, NFREE);
+  out = write_reals(out, knot[0].z + NX_MODEL, NFREE);
+#ifdef HAS_DUALS
+  write_duals(out, &d->solver);
+#endif
 }
 
 OUTLINE Status begin_call(Driver *d) {
@@ -137,12 +154,14 @@ OUTLINE Status begin_call(Driver *d) {
   const int N = s->plan.horizon;
   const double *x_guess = d->exchange->plan, *u_guess = x_guess + (N + 1) * (size_t)NX_MODEL;
   solver_restart(s);
-  for (int k = 0; k <= N && d->has_x_guess; k++)
+  for (int k = 0; k <= N && d->x_guess >= STATES; k++)
     x_guess = read_reals(s->plan.knot[k].z, x_guess, NX_MODEL);
   for (int k = 0; k < N && d->has_u_guess; k++)
     u_guess = read_reals(s->plan.knot[k].z + NX, u_guess, NU);
-#ifdef ON_RESTART
-  ON_RESTART(s, d->has_x_guess, d->has_u_guess, d->is_redo);
+#ifdef TAKE_GUESS
+  const double *free = d->exchange->plan + (N + 1) * (size_t)NX_MODEL + N * (size_t)NU * (NX_MODEL + 1);
+  if (d->x_guess >= STATES_AND_FREE) read_reals(s->plan.knot[0].z + NX_MODEL, free, NFREE);
+  TAKE_GUESS(s, d->x_guess >= STATES, d->x_guess == WHOLE_PLAN ? free + NFREE : NULL);
 #endif
   return begin(s, x);
 }
@@ -167,12 +186,6 @@ OUTLINE int run(Driver *d, Status status, double started) {
       untimed = is_unhurried && elapsed - before < QUICK_SECONDS ? UNTIMED_ITERATIONS : 0;
       if (result->seconds + elapsed >= d->time_limit) status = STATUS_TIME_LIMIT;
     }
-#ifdef SHOULD_REDO
-    if (status != STATUS_RUNNING && !d->is_control && SHOULD_REDO(s)) {
-      d->is_redo = true;
-      status = begin_call(d);
-    }
-#endif
     if (elapsed >= d->pause_seconds) break;
   }
 #ifdef AFTER_ITERATIONS
@@ -202,29 +215,28 @@ OUTLINE int call(Driver *d, double start_time, int iterations) {
   const double started = now();
   plan->is_changed |= plan->start_time != (real)start_time;
   plan->start_time = (real)start_time;
-  plan->iterations_allowed = iterations > 0 ? iterations : d->max_iterations;
+  allow_iterations(plan, iterations > 0 ? iterations : d->max_iterations, d->is_control);
 #ifdef WARM_ITERATIONS
   if (d->is_control && plan->is_usable && iterations == 0)
     plan->iterations_allowed = WARM_ITERATIONS(&d->solver, d->max_iterations);
 #endif
-  d->is_redo = false;
   d->exchange->result.seconds = 0;
   return run(d, begin_call(d), started);
 }
 
 // These return a Status. STATUS_RUNNING is a pause, which codegen_resume ends.
 // The state, and any guess, is in the exchange.
-EXPORT int codegen_solve_with(void *driver, double start_time, int has_u_guess, int has_x_guess,
+EXPORT int codegen_solve_with(void *driver, double start_time, int has_u_guess, int x_guess,
                               double pause_seconds) {
   Driver *d = driver;
   d->is_control = false, d->pause_seconds = pause_seconds;
-  d->has_u_guess = has_u_guess, d->has_x_guess = has_x_guess;
+  d->has_u_guess = has_u_guess, d->x_guess = (StateGuess)x_guess;
   return call(d, start_time, 0);
 }
 
 // The usual call, since each argument costs Python some time.
 EXPORT int codegen_solve(void *driver) {
-  return codegen_solve_with(driver, 0, false, false, PAUSE_SECONDS);
+  return codegen_solve_with(driver, 0, false, NO_STATES, PAUSE_SECONDS);
 }
 
 EXPORT int codegen_control(void *driver, double time, int iterations) {

@@ -20,10 +20,10 @@ static void add_dense(double *dense, const vreal *values, const short *rows, con
 }
 
 static void evaluate(double *out, Work *work, const vreal z[NZ], const vreal p[P_SIZE]) {
-  vreal f[NX], l, zeros[NG + 1], unit[NZ];
-  memset(zeros, 0, sizeof zeros);
+  vreal f[NX], l, unit[NZ];
+  const vreal exact = splat(1);
   advance(f, &l, z, p, &work->integrator);
-  expand(work->stage, z, p, zeros, zeros, &work->sensitivities);
+  expand(work->stage, z, p, &work->sensitivities);
   out = write_first_lanes(write_first_lanes(out, f, NX), &l, 1);
   out = write_first_lanes(out, work->stage + AT_LZ, NZ);
   for (int e = 0; e < NF; e++) work->F[e] = LANE(work->stage[AT_F + e], 0);
@@ -36,18 +36,18 @@ static void evaluate(double *out, Work *work, const vreal z[NZ], const vreal p[P
   add_dense(H, work->stage + AT_H, hessian_row, hessian_column, NH);
 
   model_terminal_cost(&l, z, p);
-  model_terminal_expand(work->terminal, work->terminal + NX, z, p, zeros, zeros, zeros);
+  model_terminal_expand(work->terminal, work->terminal + NX, z, p, &exact);
   out = write_first_lanes(write_first_lanes(H + NZ * NZ, &l, 1), work->terminal, NX);
   add_dense(out, work->terminal + NX, terminal_row, terminal_column, NH_TERMINAL);
 
 #if HAS_CURVATURE
   // With no costate, the curvature is what H lacks of the running cost's Hessian.
   memset(unit, 0, sizeof unit);
-  expand_curvature(work->running, z, p, unit, zeros, &work->sensitivities);
+  expand_curvature(work->running, z, p, unit, &work->sensitivities);
   if (HAS_RUNNING_COST) add_dense(H, work->running, curvature_row, curvature_column, NC);
   for (int i = 0; i < NX; i++) {
     for (int j = 0; j < NX; j++) unit[j] = splat(i == j);
-    expand_curvature(work->curvature, z, p, unit, zeros, &work->sensitivities);
+    expand_curvature(work->curvature, z, p, unit, &work->sensitivities);
     for (int e = 0; e < NC; e++) work->curvature[e] -= work->running[e];
     add_dense(out += NZ * NZ, work->curvature, curvature_row, curvature_column, NC);
   }

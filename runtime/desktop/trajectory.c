@@ -1,17 +1,35 @@
 // iLQR, GNMS and DDP for Python.
 #include "desktop/trajectory.h"
 
+#if BOX_DDP
 #define backward_pass linked_backward_pass
 #define sweep_gradient linked_sweep_gradient
+#define interior_take_over linked_take_over
+#define interior_resume linked_resume
+#define interior_iterate linked_iterate
+#define interior_finish linked_finish
+#include "trajectory/box_ddp/solver.h"
+#else
+#define sweep_backward linked_sweep_backward
+#define sweep_forward linked_sweep_forward
+#include "trajectory/interior/solver.h"
+#endif
 
 #include "desktop/memory.h"
-#include "trajectory/solver.h"
+// After the solver.
+#include "desktop/duals.h"
 
 static void lay_out(Solver *s, Arena *arena, const int64_t *sizes) {
   const size_t knots = (size_t)sizes[0] + 1;
+#if BOX_DDP
   s->step = take(arena, knots, sizeof(Step));
   s->trial = take(arena, knots, sizeof(Trial));
   s->expansion = take(arena, ROUND_UP(knots, LANES), sizeof(Expansion));
+#endif
+#if INTERIOR
+  s->interior.stage = take(arena, knots, sizeof(Stage));
+  s->interior.block = take(arena, ROUND_UP(knots, LANES) / LANES, sizeof(Block));
+#endif
 }
 
 static bool set(Solver *s, const char *name, const double *value) {
@@ -22,29 +40,31 @@ static bool set(Solver *s, const char *name, const double *value) {
   else if (is_named(name, "line_search_steps")) options->line_search_steps = (int)*value;
   else if (is_named(name, "hessian")) options->hessian = (Hessian)*value;
   else if (is_named(name, "reuses_gains")) options->reuses_gains = *value != 0;
-  else if (is_named(name, "bridges_states")) options->bridges_states = *value != 0;
   else return false;
   return true;
 }
 
+// The decrement, the step's length, the regularisation, and whether the Hessian was exact.
 static void report(double *figures, const Solver *s) {
-  figures[0] = (double)s->sweep.decrement;
-  figures[1] = (double)s->step_size;
-  figures[2] = (double)s->mu;
-  figures[3] = s->progress.is_exact;
+#if BOX_DDP
+  write_reals(figures, (real[]){s->sweep.decrement, s->step_size, s->mu, s->progress.is_exact}, 4);
+  if (!s->progress.is_handed_over) return;
+#endif
+#if INTERIOR
+  const Interior *ip = &s->interior;
+  const bool is_exact = has_curvature(ip, &s->plan) && ip->curving == EXACT_HESSIAN;
+  write_reals(figures, (real[]){ip->decrement, ip->step_size, ip->regularisation, is_exact}, 4);
+#endif
 }
 
-static void on_restart(Solver *s, bool has_x_guess, bool has_u_guess, bool is_redo) {
-  s->has_state_guess = has_x_guess, s->has_control_guess = has_u_guess;
-  s->may_nudge = !is_redo;
+// `duals` is null unless the guess is a whole plan.
+static void take_guess(Solver *s, bool has_states, const double *duals) {
+  s->guess = duals ? GUESS_PLAN : has_states ? GUESS_STATES : GUESS_CONTROLS;
+#if INTERIOR
+  if (duals && duals[DUALS_IS_INTERIOR] != 0) read_interior_duals(&s->interior, &s->plan, duals);
+#endif
 }
 
-// A stationary point that its nudge did not improve on was the optimum: give it back unchanged.
-static bool nudge_was_in_vain(const Solver *s) {
-  const real before = s->progress.merit_before_nudge;
-  return merit(s) >= before - 100 * s->options.tolerance * magnitude(before);
-}
-
-#define ON_RESTART on_restart
-#define SHOULD_REDO nudge_was_in_vain
+#define TAKE_GUESS take_guess
+#define HAS_DUALS
 #include "desktop/driver.h"

@@ -1,14 +1,36 @@
-// What the two units of iLQR and GNMS share. The sweeps take half of the time to compile, so they
-// have a unit of their own, which another core can take.
+// What the units of iLQR and GNMS share. The Riccati sweeps take half of the time to compile, and
+// an interior point to hand over to as much again, so each has a unit that another core can take.
 #ifndef CODEGEN_DESKTOP_TRAJECTORY_H
 #define CODEGEN_DESKTOP_TRAJECTORY_H
 
-// Small models have exact Hessians, which do better, and penalties change the Hessians too fast.
-#define REUSES_GAINS (!SCALAR_RICCATI && !HAS_CURVATURE && NG == 0 && NFREE == 0)
+#include "sizes.h"
 
-#include "trajectory/reuse.h"
+#if BOX_DDP
+
+// Where exact Hessians are cheap, they do better.
+#define REUSES_GAINS (!SCALAR_RICCATI && !CHEAP_CURVATURE)
+#define KEEPS_DUALS 1
+#include "trajectory/box_ddp/reuse.h"
 
 Status linked_backward_pass(Solver *s);
 bool linked_sweep_gradient(Solver *s);
+
+#if INTERIOR
+#include "trajectory/interior/method.h"
+
+Status linked_take_over(Interior *ip, Plan *plan, const Options *options, real guess_cost);
+Status linked_resume(Interior *ip, Plan *plan, const Options *options);
+Status linked_iterate(Interior *ip, Plan *plan);
+Status linked_finish(Interior *ip, Plan *plan, Status status);
+#endif
+
+#else
+
+#include "trajectory/interior/newton.h"
+
+bool linked_sweep_backward(Interior *ip, Plan *plan, Curving curving, real regularisation);
+bool linked_sweep_forward(Interior *ip, const Plan *plan);
+
+#endif
 
 #endif

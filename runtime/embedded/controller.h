@@ -45,7 +45,7 @@ OUTLINE void controller_reset(Controller *c) {
 
 INLINE Status controller_step(real u[NU], Controller *c, const real x[NX_MODEL]) {
   Solver *s = &c->solver;
-  s->plan.iterations_allowed = c->max_iterations;
+  allow_iterations(&s->plan, c->max_iterations, true);
   Status status = c->is_prepared ? begin(s, x) : begin_control(s, x, c->shift);
   while (status == STATUS_RUNNING) {
     status = solver_iterate(s);

@@ -29,12 +29,14 @@ class Outputs(NamedTuple):
     free: Array
     results: Array
     status: NDArray[np.int8]
+    duals: Array
 
     @classmethod
     def empty(cls, solver: CompiledSolver, count: int) -> Outputs:
         io = solver._exchange
-        x, u, K, free = (np.empty((count, *part.shape)) for part in (io.x, io.u, io.K, io.free))
-        return cls(x, u, K, free, np.zeros((count, RESULT_SIZE)), np.zeros(count, np.int8))
+        parts = io.x, io.u, io.K, io.free, io.duals
+        x, u, K, free, duals = (np.empty((count, *part.shape)) for part in parts)
+        return cls(x, u, K, free, np.zeros((count, RESULT_SIZE)), np.zeros(count, np.int8), duals)
 
     def put(self, rows: slice, part: Outputs) -> None:
         for name in self._fields:

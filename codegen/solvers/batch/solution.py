@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codegen.arrays import Array
-from codegen.solution import Solution
+from codegen.solution import Duals, Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,12 @@ class BatchSolution:
     failures: dict[int, str]  # the items that did not converge, and why
     _extras: dict[str, Array]  # the fields that only this solver has
     _kind: type[Solution]
+    _duals: Array | str
 
     def __getattr__(self, name: str) -> Array:
+        if name in Duals._fields:
+            found: Array = getattr(Duals.of(self._duals, self.x), name)
+            return found
         if name.startswith("_") or name not in self._extras:
             raise AttributeError(f"'BatchSolution' object has no attribute '{name}'")
         return self._extras[name]
@@ -47,6 +51,7 @@ class BatchSolution:
             self.x[i].copy(), self.u[i].copy(), self.K[i].copy(), float(self.cost[i]),
             int(self.iterations[i]), float(self.violation[i]), self.status[i],
             bool(self.converged[i]), float(self.solve_time[i]), free,
+            self._duals if isinstance(self._duals, str) else self._duals[i].copy(),
             *(float(values[i]) for values in self._extras.values()),
         )  # fmt: skip
 

@@ -1,16 +1,16 @@
 // The choice of a step length, from a fixed ladder. A rollout tries a rung in each lane, and the
 // choice does not depend on how many there are.
 //
-// The merit is the cost, plus the constraints' penalty, plus a weighted 1-norm of the defects.
-#ifndef CODEGEN_TRAJECTORY_LINE_SEARCH_H
-#define CODEGEN_TRAJECTORY_LINE_SEARCH_H
+// The merit is the cost plus a weighted 1-norm of the defects.
+#ifndef CODEGEN_BOX_DDP_LINE_SEARCH_H
+#define CODEGEN_BOX_DDP_LINE_SEARCH_H
 
-#include "trajectory/forward.h"
+#include "trajectory/box_ddp/forward.h"
 
 static const real ladder[] = {
     REAL(2.0),  REAL(1.4),  REAL(1.0),  REAL(0.7),  REAL(0.5),  REAL(0.35), REAL(0.22), REAL(0.12),
     REAL(0.06), REAL(0.03), REAL(1e-2), REAL(3e-3), REAL(1e-3), REAL(3e-4), REAL(1e-4), REAL(1e-5)};
-enum { FULL_STEP = 2, RUNGS = 16 };
+enum { FULL_STEP = 2, RUNGS = LINE_SEARCH_STEPS };
 
 #if MULTIPLE_SHOOTING
 // Weigh each state's defects in proportion to its costates, and at least so that the step lowers
@@ -25,12 +25,8 @@ OUTLINE void weigh_defects(Solver *s) {
     }
   }
   s->gap = 0;
-  // Light weights let a linear cost buy itself down with defects, which shows as a climbing mu.
-  const bool is_astray = s->plan.iterations > 1 && s->step_size < REAL(0.1) && s->mu >= 10;
-  const real change = is_astray ? 4 : s->step_size >= 1 ? REAL(0.5) : 1;
-  s->defect_share = clamp(s->defect_share * change, REAL(0.02), REAL(1.5));
   for (int i = 0; i < NX; i++) {
-    const real needed = s->defect_share * s->costate_peak[i];
+    const real needed = DEFECT_WEIGHT * s->costate_peak[i];
     s->defect_weight[i] = larger(needed, (s->defect_weight[i] + needed) / 2);
     s->gap += s->defect_weight[i] * total[i];
   }
@@ -73,24 +69,22 @@ OUTLINE void line_search(Solver *s) {
     search.shooting = SHOOT_MULTIPLE, weigh_defects(s);
 #endif
   const real promise = s->sweep.decrement - s->sweep.defect_cost + s->gap;
-  const real rounding = 4 * EPSILON * merit_size(s);
+  const real rounding = cost_rounding(s);
   const bool is_short = s->options.line_search_steps < RUNGS / 2;
-  s->step_size = s->ratio = 0, s->has_gained = false;
+  s->step_size = s->ratio = 0;
 
-  // A short search is there to bound the work, so a rollout of the guess counts as a step of it.
-  const bool is_charged = is_short && s->progress.has_tried_guess && s->plan.iterations == 1;
   int rung = FULL_STEP;
   real decrease = decrease_at(&search, s, rung);
-  for (int tried = 1; decrease + rounding < REAL(0.01) * ladder[rung] * promise; tried++) {
+  for (int tried = 1; decrease + rounding < SUFFICIENT_DECREASE * ladder[rung] * promise; tried++) {
     rung += is_short ? 3 : 1;
-    if (rung >= RUNGS || tried + is_charged >= s->options.line_search_steps) return;
+    if (rung >= RUNGS || tried >= s->options.line_search_steps) return;
     decrease = decrease_at(&search, s, rung);
   }
 
   // Unless the full step did about as promised, walk on while that pays. Closing defects by more
   // than the full step only opens them again.
   const bool is_as_promised =
-      rung == FULL_STEP && magnitude(decrease - promise) <= REAL(0.2) * promise + rounding;
+      rung == FULL_STEP && magnitude(decrease - promise) <= AS_PROMISED * promise + rounding;
   const int direction = rung == FULL_STEP && decrease > promise ? -1 : 1;
   const bool walks =
       !is_short && !is_as_promised && (direction > 0 || search.shooting == SHOOT_SINGLE);
@@ -101,7 +95,6 @@ OUTLINE void line_search(Solver *s) {
   }
   decrease_at(&search, s, rung);
   accept(s, &search.merits, rung - search.first, search.shooting);
-  s->has_gained = decrease > 0;
   s->step_size = ladder[rung], s->ratio = (decrease + rounding) / (promise + rounding);
 }
 

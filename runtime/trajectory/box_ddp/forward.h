@@ -5,10 +5,10 @@
 //   at a joint:                  x' = x'_plan + alpha d + F dz
 //
 // The defects d of iLQR are zero, unless it was given states to start from.
-#ifndef CODEGEN_TRAJECTORY_FORWARD_H
-#define CODEGEN_TRAJECTORY_FORWARD_H
+#ifndef CODEGEN_BOX_DDP_FORWARD_H
+#define CODEGEN_BOX_DDP_FORWARD_H
 
-#include "trajectory/lagrangian.h"
+#include "trajectory/box_ddp/state.h"
 
 typedef enum {
   SHOOT_SINGLE,    // the true dynamics throughout
@@ -17,7 +17,7 @@ typedef enum {
 } Shooting;
 
 typedef struct {
-  vreal cost, penalty, gap;
+  vreal cost, gap;
 } Merits;
 
 #if MULTIPLE_SHOOTING
@@ -67,15 +67,9 @@ OUTLINE void roll_out(Merits *merits, Solver *restrict s, const real x0[NX], vre
                       Shooting shooting) {
   Plan *plan = &s->plan;
   vreal z[NZ], p[P_SIZE], f[NX], l;
-  vreal cost = splat(0), penalty = splat(0), gap = splat(0);
+  vreal cost = splat(0), gap = splat(0);
   load_shared(p, plan);
   FOR_POINT (int i = 0; i < NX; i++) z[i] = splat(x0[i]);
-#if NFREE > 0
-  for (int i = 0; i < NFREE; i++) {
-    const vreal moved = z[NX_MODEL + i] + alpha * s->free_step[i];
-    z[NX_MODEL + i] = vclamp(moved, splat(free_min[i]), splat(free_max[i]));
-  }
-#endif
 
   for (int k = 0; k < plan->horizon; k++) {
     const Knot *knot = &plan->knot[k];
@@ -90,22 +84,11 @@ OUTLINE void roll_out(Merits *merits, Solver *restrict s, const real x0[NX], vre
       cost += u[a] - u[a];
       z[NX + a] = vclamp(u[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
     }
-#if USES_BARRIER
-    if (RARELY(barrier_of(s) > 0)) {
-      vreal inside[NU];
-      FOR_CONTROLS (int a = 0; a < NU; a++) inside[a] = z[NX + a];
-      penalty += keep_inside(inside, s, knot);
-      FOR_CONTROLS (int a = 0; a < NU; a++) z[NX + a] = inside[a];
-    }
-#endif
     FOR_POINT (int j = 0; j < NZ; j++) s->trial[k].z[j] = z[j];
 
     load_stage(p, plan, k);
     advance(f, &l, z, p, &plan->integrator);
     cost += l;
-#if NG > 0
-    penalty += stage_penalty(s, k, z, p);
-#endif
     FOR_POINT (int i = 0; i < NX; i++) z[i] = f[i];
 #if MULTIPLE_SHOOTING
     if (shooting != SHOOT_SINGLE) {
@@ -122,14 +105,11 @@ OUTLINE void roll_out(Merits *merits, Solver *restrict s, const real x0[NX], vre
   FOR_POINT (int i = 0; i < NX; i++) s->trial[plan->horizon].z[i] = z[i], cost += z[i] - z[i];
   load_stage(p, plan, plan->horizon);
   model_terminal_cost(&l, z, p);
-#if NG > 0
-  penalty += terminal_penalty(s, z, p);
-#endif
-  *merits = (Merits){cost + l, penalty, gap};
+  *merits = (Merits){cost + l, gap};
 }
 
 INLINE real merit_in_lane(const Merits *merits, int lane) {
-  return LANE(merits->cost, lane) + LANE(merits->penalty, lane) + LANE(merits->gap, lane);
+  return LANE(merits->cost, lane) + LANE(merits->gap, lane);
 }
 
 // Make one lane of the trials the plan.
@@ -140,7 +120,7 @@ OUTLINE void accept(Solver *s, const Merits *merits, int lane, Shooting shooting
   for (int i = 0; i < NX; i++)
     plan->knot[plan->horizon].z[i] = LANE(s->trial[plan->horizon].z[i], lane);
   plan->cost = LANE(merits->cost, lane), plan->violation = s->largest_defect = 0;
-  s->penalty = LANE(merits->penalty, lane), s->gap = LANE(merits->gap, lane);
+  s->gap = LANE(merits->gap, lane);
   s->is_expanded = false;
 
 #if MULTIPLE_SHOOTING

@@ -4,10 +4,10 @@
 //   Qz = lz + F' Vx        k = -Quu^-1 Qu        Vx = Qx + K' Qu
 //
 // The gradient is exact, so the step still descends. Only a whole pass may end a solve.
-#ifndef CODEGEN_TRAJECTORY_REUSE_H
-#define CODEGEN_TRAJECTORY_REUSE_H
+#ifndef CODEGEN_BOX_DDP_REUSE_H
+#define CODEGEN_BOX_DDP_REUSE_H
 
-#include "trajectory/backward.h"
+#include "trajectory/box_ddp/backward.h"
 
 #if REUSES_GAINS
 
@@ -26,7 +26,8 @@ INLINE bool has_same_active_set(const Knot *knot, const Factor *factor, const re
 
 // Set k for every stage, and the sweep's decrement. Returns false if it takes a whole pass.
 OUTLINE bool sweep_gradient(Solver *s) {
-  if (expand_end(s) != STATUS_RUNNING || expand_stages(s) != STATUS_RUNNING) return false;
+  if (expand_terminal(&s->terminal, &s->plan, false) != STATUS_RUNNING) return false;
+  if (expand_stages(s) != STATUS_RUNNING) return false;
   real Vx[NX], decrement = 0, motion[NU] = {0};
   copy(Vx, s->terminal.values, NX);
   for (int k = s->plan.horizon - 1; k >= 0; k--) {

@@ -1,32 +1,19 @@
 // The backward pass: expand the plan, and sweep the Riccati recursion from the last stage to the
 // first, with the control bounds in each stage's QP.
-#ifndef CODEGEN_TRAJECTORY_BACKWARD_H
-#define CODEGEN_TRAJECTORY_BACKWARD_H
+#ifndef CODEGEN_BOX_DDP_BACKWARD_H
+#define CODEGEN_BOX_DDP_BACKWARD_H
 
-#include "trajectory/lagrangian.h"
+#include "trajectory/box_ddp/state.h"
 
 // The arguments of the model's functions for a block of stages.
 typedef struct {
   vreal z[NZ], p[P_SIZE];
-#if NG > 0
-  Rows rows;
-#endif
-} Block;
+} Arguments;
 
-#if NG > 0
-#define MULTIPLIERS(block) (block)->rows.y
-#define WEIGHTS(block) (block)->rows.w
-#else
-#define MULTIPLIERS(block) NULL
-#define WEIGHTS(block) NULL
-#endif
-
-INLINE void load_arguments(Block *block, const Solver *s, int first) {
-  load_shared(block->p, &s->plan);
-  load_block(block->z, block->p, &s->plan, first, s->plan.horizon - 1);
-#if NG > 0
-  load_rows(&block->rows, s, first);
-#endif
+INLINE void load_arguments(Arguments *at, const Solver *s, int first) {
+  load_shared(at->p, &s->plan);
+  load_block(at->z, at->p, &s->plan, first, s->plan.horizon - 1);
+  step_aside(at->z, &s->aside);
 }
 
 INLINE const Expansion *expansion_of(const Solver *s, int k) {
@@ -39,9 +26,9 @@ INLINE const Expansion *expansion_of(const Solver *s, int k) {
 }
 
 PER_BLOCK Status expand_block(Solver *s, int first) {
-  Block at;
+  Arguments at;
   load_arguments(&at, s, first);
-  expand(s->block, at.z, at.p, MULTIPLIERS(&at), WEIGHTS(&at), &s->sensitivities);
+  expand(s->block, at.z, at.p, &s->sensitivities);
   if (!all_lanes_finite(s->block, EXPANSION_USED))
     return blame_expansion(&s->plan, s->block, first);
 #if MULTIPLE_SHOOTING
@@ -60,17 +47,6 @@ INLINE Status expand_stages(Solver *s) {
   return STATUS_RUNNING;
 }
 #endif
-
-OUTLINE Status expand_end(Solver *s) {
-#if NG > 0
-  Rows rows;
-  load_rows(&rows, s, s->plan.horizon);
-  return expand_terminal(&s->terminal, &s->plan, rows.y + NG_CONTROL, rows.w + NG_CONTROL,
-                         s->progress.is_exact);
-#else
-  return expand_terminal(&s->terminal, &s->plan, NULL, NULL, false);
-#endif
-}
 
 #if HAS_CURVATURE || REUSES_GAINS
 // Move the costate back over stage k, under the last pass's feedback, which keeps it from growing
@@ -94,7 +70,7 @@ INLINE void pull_back_costate(real costate[NX], real Qu[NU], const Solver *s, in
 // Full DDP weighs the curvature by the sweep's own Vx, a stage at a time. Otherwise costates are
 // found ahead of the sweep, so that a whole block takes one evaluation. They agree at the optimum.
 OUTLINE void curve_block(Solver *s, int first, int last) {
-  Block at;
+  Arguments at;
   vreal costates[NX];
   load_arguments(&at, s, first);
   if (s->options.hessian == HESSIAN_EXACT) {
@@ -109,53 +85,39 @@ OUTLINE void curve_block(Solver *s, int first, int last) {
     }
     copy(s->costate, costate, NX);
   }
-  expand_curvature(s->curvature_block, at.z, at.p, costates, MULTIPLIERS(&at), &s->sensitivities);
+  expand_curvature(s->curvature_block, at.z, at.p, costates, &s->sensitivities);
   scatter(s->curvature[0].values, s->curvature_block, ROUND_UP(SOME(NC), LANES));
 }
 #endif
 
-// Solve a QP whose variables stand at `at` within [low, high], and add it to the sweep's sums.
-// They are the controls, or from `first` = NU on, the free parameters.
-INLINE bool take_qp(real d[], Factor *factor, Sweep *sweep, BoxQp *qp, const Solver *s,
-                    const real at[], const real low[], const real high[], int first, int n) {
-  const real reach = first ? 1 : s->reach;
-  real *curvature = sweep->curvature + first, diagonal[QP_SIZE];
-  FOR_CONTROLS (int a = 0; a < n; a++) {
-    qp->low[a] = reach * (low[a] - at[a]), qp->high[a] = reach * (high[a] - at[a]);
+// Solve a stage's QP, and add it to the sweep's sums.
+INLINE bool take_qp(real du[NU], Factor *factor, Sweep *sweep, BoxQp *qp, const Solver *s,
+                    const Knot *knot) {
+  const real *u = knot->z + NX;
+  real diagonal[NU];
+  FOR_CONTROLS (int a = 0; a < NU; a++) {
+    qp->low[a] = s->reach * (knot->u_min[a] - u[a]), qp->high[a] = s->reach * (knot->u_max[a] - u[a]);
     diagonal[a] = magnitude(qp->H[a][a]);
-    qp->H[a][a] += s->mu * s->damping[first + a];
+    qp->H[a][a] += s->mu * s->damping[a];
   }
-#if USES_BARRIER
-  if (RARELY(barrier_of(s) > 0) && first == 0) {
-    BoxQp barred = *qp;
-    add_barrier(&barred, s, at, low, high);
-    *qp = barred;
-  }
-#endif
-  if (!solve_box_qp(d, factor, qp, n)) {
+  if (!solve_box_qp(du, factor, qp, NU)) {
     // Where a control costs nothing, H may be mere rounding of the stages before. Where it has no
     // curvature at all, its slope has to do.
-    FOR_CONTROLS (int a = 0; a < n; a++) {
-      const real range = high[a] - low[a], width = is_finite(range) ? range : 1 + magnitude(at[a]);
-      curvature[a] = REAL(1e-6) * curvature[a] + diagonal[a];
-      if (curvature[a] == 0 && width > 0) curvature[a] = magnitude(qp->g[a]) / width;
+    FOR_CONTROLS (int a = 0; a < NU; a++) {
+      const real range = knot->u_max[a] - knot->u_min[a];
+      const real width = is_finite(range) ? range : 1 + magnitude(u[a]);
+      real *curvature = &sweep->curvature[a];
+      *curvature = EARLIER_CURVATURE * *curvature + diagonal[a];
+      if (*curvature == 0 && width > 0) *curvature = magnitude(qp->g[a]) / width;
     }
     return false;
   }
-  sweep->decrement += qp_decrease(qp, d, n);
-  FOR_CONTROLS (int a = 0; a < n; a++) {
-    curvature[a] += diagonal[a];
-    sweep->effort += magnitude(qp->H[a][a]) * at[a] * at[a];
+  sweep->decrement += qp_decrease(qp, du, NU);
+  FOR_CONTROLS (int a = 0; a < NU; a++) {
+    sweep->curvature[a] += diagonal[a];
+    sweep->effort += magnitude(qp->H[a][a]) * u[a] * u[a];
   }
   return true;
-}
-
-// Only V's own entries: the rest of a Value is scratch.
-INLINE void copy_value(Value *restrict to, const Value *restrict from) {
-  FOR_STATES (int i = 0; i < NX; i++) {
-    to->z[i] = from->z[i];
-    FOR_STATES (int j = 0; j < NX; j++) to->zz[i][j] = from->zz[i][j];
-  }
 }
 
 // Sweep from stage `last` back to `first`. Returns false where Quu is not positive definite.
@@ -179,13 +141,13 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
     pull_back(V, expansion_of(s, k));
 #if HAS_CURVATURE
     if (s->progress.is_exact)
-      add_sparse(V, s->curvature[k % LANES].values, curvature_row, curvature_column, NC);
+      add_sparse(V, s->curvature[k % LANES].values, 1, curvature_row, curvature_column, NC);
 #endif
     BoxQp qp;
     Factor factor;
     real du[NU];
     extract_qp(&qp, V, NX, NU);
-    if (!take_qp(du, &factor, &sweep, &qp, s, knot->z + NX, knot->u_min, knot->u_max, 0, NU)) {
+    if (!take_qp(du, &factor, &sweep, &qp, s, knot)) {
       FOR_CONTROLS (int a = 0; a < NU; a++) s->sweep.curvature[a] = sweep.curvature[a];
       s->plan.fault = (Fault){PART_STAGE_COST, k, -1};
       return false;
@@ -195,6 +157,9 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
       sweep.motion[a] = larger(sweep.motion[a], magnitude(du[a]));
     }
     eliminate_controls(knot->K, V, du, &factor);
+#if KEEPS_DUALS
+    FOR_STATES (int i = 0; i < NX; i++) s->step[k].costate[i] = ELEMENT(V->z, i);
+#endif
 #if REUSES_GAINS
     s->step[k].factor = factor;
 #endif
@@ -204,22 +169,6 @@ PER_BLOCK bool sweep_stages(Solver *restrict s, int first, int last) {
   copy_value(&s->V, V);
 #endif
   return true;
-}
-
-// Free parameters are the part of the first state that V is minimised over.
-INLINE bool sweep_free_parameters(Solver *s) {
-#if NFREE > 0
-  BoxQp qp;
-  Factor factor;
-  const real *at = s->plan.knot[0].z + NX_MODEL;
-  extract_qp(&qp, &s->V, NX_MODEL, NFREE);
-  const real *low = s->progress.holds_free ? at : free_min;
-  const real *high = s->progress.holds_free ? at : free_max;
-  return take_qp(s->free_step, &factor, &s->sweep, &qp, s, at, low, high, NU, NFREE);
-#else
-  (void)s;
-  return true;
-#endif
 }
 
 #if !MULTIPLE_SHOOTING
@@ -239,7 +188,7 @@ COLD void cross_unstored_defect(Solver *s, int k) {
 OUTLINE Status backward_pass(Solver *s) {
   const int N = s->plan.horizon;
   const bool is_ddp = s->progress.is_exact && s->options.hessian == HESSIAN_EXACT;
-  Status status = expand_end(s);
+  Status status = expand_terminal(&s->terminal, &s->plan, s->progress.is_exact);
   if (status != STATUS_RUNNING) return status;
 #if MULTIPLE_SHOOTING
   if ((status = expand_stages(s)) != STATUS_RUNNING) return status;
@@ -247,6 +196,9 @@ OUTLINE Status backward_pass(Solver *s) {
 #endif
   set_terminal_value(&s->V, &s->terminal);
   s->sweep = (Sweep){0};
+#if KEEPS_DUALS
+  copy(s->step[N].costate, s->terminal.values, NX);
+#endif
 #if HAS_CURVATURE
   copy(s->costate, s->terminal.values, NX);
 #endif
@@ -265,7 +217,6 @@ OUTLINE Status backward_pass(Solver *s) {
     last = first - 1;
   }
   for (int a = 0; a < NU; a++) s->sweep.curvature[a] /= (real)N;
-  if (!sweep_free_parameters(s)) return STATUS_NOT_CONVEX;
   return is_finite(s->sweep.decrement) ? STATUS_RUNNING : STATUS_NOT_CONVEX;
 }
 

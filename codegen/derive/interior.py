@@ -1,0 +1,117 @@
+"""What the interior point needs beside a stage's expansion: its rows, and one Hessian pattern.
+
+The rows are the bounds of the controls and free parameters, and then the model's constraints.
+"""
+
+from __future__ import annotations
+
+import math
+from itertools import accumulate
+from typing import NamedTuple
+
+import casadi as ca
+
+from codegen.derive.calculus import jacobian, lower_hessian
+from codegen.derive.code import ModelCode, Routine, Table
+from codegen.derive.derivatives import FirstOrder
+from codegen.derive.sparse import pattern_tables, stored
+from codegen.model.graph import column
+from codegen.model.problem import Problem, Span
+
+
+class _Bound(NamedTuple):
+    variable: int
+    sign: int  # 1 for an upper one
+    span: Span
+
+
+def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | None) -> ModelCode:
+    z, bounds = problem.z, _bounds(problem)
+    groups = problem.control_constraints, problem.state_constraints, problem.terminal_constraints
+    spans = [span for span, group in zip(Span, groups, strict=True) for _ in group]
+    excess = problem.at_time(column([row.excess for row in problem.constraints]))
+    G = jacobian(ca.vertcat(*(bound.sign * z[bound.variable] for bound in bounds), excess), z).T
+    starts, columns = G.sparsity().get_ccs()
+
+    y = ca.SX.sym("y", excess.numel())
+    bend = _row_curvature(excess, y, z)
+    patterns = {"hessian": first.hessian, "terminal": first.terminal, "bend": bend.sparsity()}
+    patterns |= {} if curvature is None else {"curvature": curvature}
+    whole = ca.tril(ca.DM(G.sparsity(), 1) @ ca.DM(G.sparsity(), 1).T).sparsity()
+    for pattern in (ca.Sparsity.diag(z.numel()), *patterns.values()):
+        whole = whole + pattern
+    slots = {place: slot for slot, place in enumerate(zip(*whole.get_triplet(), strict=True))}
+    pairs = [
+        [slots[columns[e], other] for e in range(start, end) for other in columns[start : e + 1]]
+        for start, end in zip(starts, starts[1:], strict=False)
+    ]
+
+    def places(name: str, pattern: ca.Sparsity) -> Table:
+        found = [slots[place] for place in zip(*pattern.get_triplet(), strict=True)]
+        return Table(f"{name}_place", f"Where each entry of the {name} lies in it.", found)
+
+    at, F = {"z": z, "p": problem.p}, first.F.entries
+    dynamics = problem.dynamics * problem.dt if problem.integrator else problem.dynamics
+    return ModelCode(
+        sizes={
+            "INTERIOR": 1,
+            "NBOUNDS": len(bounds),
+            "NROW_ENTRIES": len(columns),
+            "NBEND": bend.nnz(),
+            "NKKT": whole.nnz(),
+            "NF_ENTRIES": len(F),
+            "AFFINE_CONSTRAINTS": ca.is_linear(ca.vertcat(dynamics, excess), z),
+        },
+        tables=[
+            Table("row_span", "The knots at which each row holds.", [
+                int(span) for span in (*(bound.span for bound in bounds), *spans)
+            ]),
+            Table("row_start", "Where its entries of the Jacobian G begin.", starts),
+            Table("row_column", "The column of each entry.", columns),
+            Table("bound_sign", "1 for an upper bound, -1 for a lower.", [b.sign for b in bounds]),
+            *pattern_tables("kkt", "the Newton step's Hessian, below the diagonal", whole),
+            *(places(name, pattern) for name, pattern in patterns.items()),
+            places("diagonal", ca.Sparsity.diag(z.numel())),
+            Table("pair_start", "Where each row's pairs begin.", [0, *accumulate(map(len, pairs))]),
+            Table("pair_place", "Where each pair's product lies.", [p for row in pairs for p in row]),
+            Table("f_row", "The row of each nonzero of F.", [e.row for e in F]),
+            Table("f_column", "Its column.", [e.column for e in F]),
+            Table("f_slot", "Its place in the packed values, or -1.", [
+                -1 if e.slot is None else e.slot for e in F
+            ]),
+            Table("f_factor", "Its constant factor.", [e.factor for e in F], True),
+        ],
+        products=[first.F.times("jacobian_step", "out = F in", "real", "real")],
+        routines=[
+            Routine("model_row_jacobian", "G, row by row.", {"G": column(G.nonzeros())}, at),
+            Routine(
+                "model_row_curvature",
+                "The Hessian of y'g, over the constraints.",
+                {"bend": stored(bend, bend.sparsity())},
+                at | {"y": y},
+            ),
+        ],
+    )  # fmt: skip
+
+
+def _bounds(problem: Problem) -> list[_Bound]:
+    nx, parameters = problem.x.numel(), problem.description.parameters
+    limits = [pair for p in parameters if p.bounds for pair in zip(*p.bounds, strict=True)]
+    limits += zip(ca.vertsplit(problem.u_min), ca.vertsplit(problem.u_max), strict=True)
+    return [
+        _Bound(variable, sign, Span.END if variable < nx else Span.CONTROLS)
+        for variable, pair in enumerate(limits, nx - problem.free_states)
+        for sign, limit in zip((-1, 1), map(ca.SX, pair), strict=True)
+        if not (limit.is_constant() and math.isinf(float(limit)))
+    ]
+
+
+def _row_curvature(excess: ca.SX, y: ca.SX, z: ca.SX) -> ca.SX:
+    """A row that does not hold at a knot has y = 0 there, and may have no finite derivative."""
+    total = ca.SX(z.numel(), z.numel())
+    for i, is_curved in enumerate(ca.which_depends(excess, z, 2, True)):
+        if is_curved:
+            bend = lower_hessian(excess[i], z)
+            entries = [h if h.is_constant() else ca.if_else(y[i] != 0, h, 0) for h in bend.nonzeros()]
+            total += y[i] * ca.SX(bend.sparsity(), column(entries))
+    return ca.sparsify(total)

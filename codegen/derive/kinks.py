@@ -1,0 +1,257 @@
+"""Abs, Min, Max, norms and the knots of linear tables, rounded off for the interior point.
+
+Each is a norm |r| of some arguments r, and becomes ρ = sqrt(r·r + ε²). The solver takes the width
+ε to zero along with its barrier. Newton's method on ρ alone overshoots wildly, so a kink also has a
+dual variable w for its slope r / ρ, as a constraint has a multiplier. That changes only the Hessian:
+
+    (I - r rᵀ / ρ²) / ρ    becomes    (I - w rᵀ / ρ) / ρ
+
+Chan, Golub and Mulet, SIAM J. Sci. Comput. 20 (1999). runtime/trajectory/interior/kinks.h keeps w.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from codegen.derive.calculus import TINY, jacobian
+from codegen.derive.code import ModelCode, Routine, Table
+from codegen.derive.values import discretised, is_looped
+from codegen.model import graph, tables
+from codegen.model.graph import column
+from codegen.model.problem import Problem
+
+_OPERATIONS = {"fabs", "fmin", "fmax", "hypot", "sqrt", "corners"}
+# A clamp before one of these keeps it within its domain, so it must stay sharp.
+_EDGED = {"sqrt", "log", "log1p", "pow", "constpow", "asin", "acos", "acosh", "atanh"}
+# This many widths from a kink, rounding it off changes nothing, and squares still fit a float.
+_FAR = 1e9
+
+
+class Smoothed(NamedTuple):
+    problem: Problem
+    for_derivatives: Problem  # with the terms that give each kink its primal-dual curvature
+    code: ModelCode
+
+
+class _Kink(NamedTuple):
+    arguments: ca.SX
+    width: ca.SX
+    widest: float
+    anchor: ca.SX  # the arguments, where the derivatives are taken
+    dual: ca.SX
+
+
+def smoothed(problem: Problem, precision: str) -> Smoothed:
+    smoother = _Smoother(problem, precision)
+    curved = problem.rewritten(smoother.rewrite)
+    if smoother.has_kinks_between_knots and not is_looped(problem):
+        return smoothed(discretised(problem), precision)
+    kinks = smoother.kinks
+    if not kinks:
+        return Smoothed(problem, problem, ModelCode({"NKINKS": 0}))
+    widths, anchors, duals = (
+        column([getattr(kink, part) for kink in kinks]) for part in ("width", "anchor", "dual")
+    )
+    curved = replace(curved, smoothing=ca.vertcat(widths, anchors, duals))
+
+    def with_switch(value: float) -> Problem:
+        return curved.rewritten(lambda part, _: ca.substitute(part, smoother.switch, value))
+
+    arguments = ca.substitute(column([kink.arguments for kink in kinks]), smoother.switch, 0)
+    return Smoothed(with_switch(0), with_switch(1), _code(curved, kinks, arguments))
+
+
+def _code(problem: Problem, kinks: list[_Kink], arguments: ca.SX) -> ModelCode:
+    arguments, size = problem.at_time(arguments), ca.SX.sym("size", problem.z.numel())
+    at = {"z": problem.z, "p": problem.p}
+    reach = ca.fabs(jacobian(arguments, problem.z)) @ size
+    starts = [0, *accumulate(kink.arguments.numel() for kink in kinks)]
+    return ModelCode(
+        {"NKINKS": len(kinks), "NKINK_ARGUMENTS": starts[-1]},
+        [
+            Table("kink_start", "Where each kink's arguments begin.", starts),
+            Table("kink_widest", "The most that its width may be.", [k.widest for k in kinks], True),
+        ],
+        [
+            Routine("model_kinks", "The arguments of the kinks.", {"r": arguments}, at),
+            Routine(
+                "model_kink_sizes",
+                "How far the arguments move if each variable moves by its size.",
+                {"reach": reach},
+                at | {"size": size},
+            ),
+        ],
+    )
+
+
+class _Smoother:
+    def __init__(self, problem: Problem, precision: str) -> None:
+        self._problem, self._tiny = problem, TINY[precision]
+        self.kinks: list[_Kink] = []
+        self.switch = ca.SX.sym("switch")  # of the primal-dual terms
+        # An integrator meets those at several points of a stage, which one dual cannot serve.
+        self.has_kinks_between_knots = False
+
+    def rewrite(self, expression: ca.SX, is_integrated: bool) -> ca.SX:
+        if not graph.operations(expression) & _OPERATIONS:
+            return expression
+        replay, problem = graph.Replay(expression), self._problem
+        shape = _Shape(replay.nodes, replay.outputs, replay.depending_on(problem.z))
+        moving = ca.vertcat(problem.x[: problem.x.numel() - problem.free_states], problem.time)
+        moves = replay.depending_on(moving)
+
+        def change(index: int) -> ca.SX | None:
+            if not shape.is_kink(index):
+                return None
+            has_dual = not (is_integrated and moves[index])
+            self.has_kinks_between_knots |= not has_dual
+            op, args, reader = replay.nodes[index]
+            a, b = replay.values[args[0]], replay.values[args[-1]]
+            if op == "corners":
+                return self._corners(np.array(tables.contents(reader)), a, has_dual)
+            if op in ("fmin", "fmax"):
+                sign = 1 if op == "fmax" else -1
+                rounding = self._rounding(a - b, has_dual)
+                return ca.if_else(sign * (a - b) > 0, a, b) + sign * rounding / 2
+            if op == "fabs":
+                return _distance(a) + self._rounding(a, has_dual)
+            r = column([root * replay.values[arg] for arg, root in shape.components(index)])
+            width, term = self._add(r, has_dual)
+            return ca.sqrt(ca.sumsqr(r) + width**2 + self._tiny) + term
+
+        count, rewritten = len(self.kinks), replay.run(change)
+        return rewritten if len(self.kinks) > count else expression
+
+    def _add(self, r: ca.SX, has_dual: bool, widest: float = math.inf) -> tuple[ca.SX, ca.SX]:
+        """A new kink's width, and the term that is zero at its anchor but for its curvature."""
+        width, anchor, dual = ca.SX.sym("width"), *(ca.SX.sym(n, r.numel()) for n in "aw")
+        self.kinks.append(_Kink(r, width, widest, anchor, dual))
+        if not has_dual:
+            return width, ca.SX(0)
+        length = ca.sqrt(ca.sumsqr(anchor) + width**2)
+        slope, move = anchor / length, r - anchor
+        return width, self.switch * ca.dot(slope - dual, move) * ca.dot(slope, move) / (2 * length)
+
+    def _rounding(self, r: ca.SX, has_dual: bool) -> ca.SX:
+        """What turns |r| into ρ. A limit at infinity, which stands for none, leaves it finite."""
+        r = ca.if_else(ca.fabs(r) > _FAR**2, ca.sign(r) * _FAR**2, r)
+        width, term = self._add(r, has_dual)
+        return _excess(_distance(r), width) + term
+
+    def _corners(self, table: np.typing.NDArray[np.float64], x: ca.SX, has_dual: bool) -> ca.SX:
+        """Round off the two knots around x. Each one's share fades out toward the other."""
+        knots, jumps = np.split(table, 2)
+        x = ca.if_else(x < knots[0], knots[0], ca.if_else(x > knots[-1], knots[-1], x))
+        index = tables.segment(knots, x)
+        left, right, left_jump, right_jump = (
+            tables.entry(values, index) for values in (knots[:-1], knots[1:], jumps[:-1], jumps[1:])
+        )
+        share = (x - left) / (right - left)
+        fade, is_left = share**2 * (3 - 2 * share), share < 0.5
+        nearest = x - ca.if_else(is_left, left, right)
+        width, term = self._add(nearest, has_dual, float(np.diff(knots).min()) / 4)
+        return (
+            left_jump * (1 - fade) * _excess(x - left, width)
+            + right_jump * fade * _excess(right - x, width)
+            + ca.if_else(is_left, left_jump, right_jump) * term
+        ) / 2
+
+
+def _distance(r: ca.SX) -> ca.SX:
+    """|r|, with a slope of one at zero too, which `_excess` needs for its curvature."""
+    return ca.if_else(r < 0, -r, r)
+
+
+def _excess(distance: ca.SX, width: ca.SX) -> ca.SX:
+    """sqrt(distance² + width²) - distance, without the cancellation."""
+    widths = ca.fmin(distance / width, _FAR)
+    return width / (ca.sqrt(widths**2 + 1) + widths)
+
+
+class _Shape:
+    """Which nodes of a graph are kinks."""
+
+    def __init__(self, nodes: list[graph.Node], outputs: list[int], varies: list[bool]) -> None:
+        self._nodes, self._outputs, self._varies = nodes, set(outputs), varies
+        self._users: list[list[int]] = [[] for _ in nodes]
+        for index, node in enumerate(nodes):
+            for arg in node.args:
+                self._users[arg].append(index)
+
+    def is_kink(self, index: int) -> bool:
+        op, args, _ = self._nodes[index]
+        if op not in _OPERATIONS or not self._varies[index]:
+            return False
+        if op == "corners":
+            return True
+        if op in ("fmin", "fmax"):
+            constants = [self._nodes[arg].value for arg in args if self._nodes[arg].op == "const"]
+            zeros = set(args) if constants == [0] else set()
+            return not (self._guards_domain(index) or (zeros and self._is_damped(index, zeros)))
+        zeros = {arg for arg, _ in self.components(index)}
+        return bool(zeros) and not self._is_damped(index, zeros)
+
+    def components(self, index: int) -> list[tuple[int, float]]:
+        """The entries of which a node is the norm, as a node and a factor. None, if it is not."""
+        op, args, _ = self._nodes[index]
+        if op != "sqrt":
+            return [(arg, 1) for arg in args]
+        found, pending = [], [(args[0], 1.0)]
+        while pending:
+            at, weight = pending.pop()
+            op, args, _ = self._nodes[at]
+            factors = [self._nodes[arg].value if self._is_positive(arg) else 0 for arg in args]
+            if op == "sq" or (op == "mul" and args[0] == args[1]):
+                found.append((args[0], math.sqrt(weight)))
+            elif op in ("add", "twice"):
+                pending += [(arg, weight * (2 if op == "twice" else 1)) for arg in args]
+            elif op == "mul" and any(factors):
+                pending.append((args[1 if factors[0] else 0], weight * max(factors)))
+            elif op == "div" and factors[1]:
+                pending.append((args[0], weight / factors[1]))
+            else:
+                return []
+        return found
+
+    def _is_positive(self, index: int) -> bool:
+        return self._nodes[index].op == "const" and self._nodes[index].value > 0
+
+    def _guards_domain(self, index: int) -> bool:
+        users = [(user, self._nodes[user]) for user in self._users[index]]
+        return any(
+            (node.op in _EDGED and not self._is_steep_power(user))
+            or (node.op in ("fmin", "fmax") and self._guards_domain(user))
+            for user, node in users
+        )
+
+    def _is_steep_power(self, index: int) -> bool:
+        op, args, _ = self._nodes[index]
+        is_power = op in ("pow", "constpow") and self._is_positive(args[1])
+        return op == "sq" or (is_power and self._nodes[args[1]].value >= 2)
+
+    def _is_damped(self, kink: int, zeros: set[int]) -> bool:
+        """Whether each use multiplies it by what is zero on it, so that slopes are smooth: v |v|."""
+        pending = [kink]
+        while pending:
+            if (index := pending.pop()) in self._outputs:
+                return False
+            for user in self._users[index]:
+                op, args, _ = self._nodes[user]
+                other = args[0] if args[-1] == index else args[-1]
+                if self._is_steep_power(user) or (op == "mul" and self._has(other, {kink, *zeros})):
+                    continue
+                if op not in ("mul", "neg", "twice") and (op != "div" or args[1] == index):
+                    return False
+                pending.append(user)
+        return True
+
+    def _has(self, product: int, factors: set[int]) -> bool:
+        op, args, _ = self._nodes[product]
+        parts = args if op in ("mul", "neg", "twice", "sq") else args[:1] if op == "div" else ()
+        return product in factors or any(self._has(part, factors) for part in parts)

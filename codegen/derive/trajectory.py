@@ -1,0 +1,90 @@
+"""The code of iLQR and GNMS: which of their two methods a model takes, and with what Hessians."""
+
+from __future__ import annotations
+
+import casadi as ca
+
+from codegen.derive import kinks, squares
+from codegen.derive.calculus import differentiable
+from codegen.derive.code import ModelCode, Routine, Table
+from codegen.derive.derivatives import first_order, second_order
+from codegen.derive.interior import interior_code
+from codegen.derive.values import is_looped, values
+from codegen.model.graph import column
+from codegen.model.problem import Problem
+
+# Curvature takes about three times the operations of the first-order expansion. Past this many of
+# those, the box-QP method stays with Gauss-Newton, which compiles sooner and iterates faster.
+_CHEAP_EXPANSION = 1500
+# Up to this many states and controls, it can hand over to the interior point. A larger model would
+# take twice as long to build.
+_HANDOVER_SIZE = 12
+# The interior point has exact Hessians up to these sizes.
+_EXACT_SIZE, _EXACT_EXPANSION = 32, 20_000
+# These have a value at the edge of their domain, but no derivative.
+_ROOTS = {"sqrt", "pow", "asin", "acos", "acosh"}
+
+
+def trajectory(
+    problem: Problem, precision: str, hessian: str, may_hand_over: bool = True
+) -> ModelCode:
+    problem, curved, kink_code = kinks.smoothed(problem.with_free_states(), precision)
+    has_kinks = bool(problem.smoothing.numel())
+    is_interior = bool(problem.constraints or problem.free_states or has_kinks)
+    curved, loops, size = differentiable(curved, precision), is_looped(problem), problem.z.numel()
+    first = first_order(curved, loops, squares.gauss_newton)
+    operations = sum(routine.operations for routine in first.code.routines)
+
+    is_cheap = operations <= _CHEAP_EXPANSION and not loops
+    is_affordable = size <= _EXACT_SIZE and operations <= _EXACT_EXPANSION
+    hands_over = may_hand_over and hessian != "gauss-newton" and size <= _HANDOVER_SIZE
+    hands_over &= is_affordable
+    pays = (is_affordable or has_kinks) if is_interior else (is_cheap or hands_over)
+    sizes = {
+        "BOX_DDP": not is_interior,
+        "INTERIOR": 0,
+        "CHEAP_CURVATURE": is_cheap and hessian != "gauss-newton",
+        "HAS_ROOTS": any(_ROOTS & set(names) for names in problem.description.singular.values()),
+        "EVERY_CONTROL_COSTS": every_control_costs(problem),
+    }
+    code = values(problem, precision) | first.code | kink_code | ModelCode(sizes)
+    curvature = None
+    if hessian == "exact" or (hessian == "auto" and pays):
+        second, curvature = second_order(curved, loops, squares.gauss_newton)
+        code |= second
+    if is_interior or hands_over:
+        code |= interior_code(curved, first, curvature)
+    return code | _cost_constants(problem) | _multipliers(problem)
+
+
+def every_control_costs(problem: Problem) -> bool:
+    """Whether the cost is curved in each. Or else Gauss-Newton's Quu may be all but singular."""
+    return all(ca.which_depends(problem.stage_cost + problem.running_cost, problem.u, 2, False))
+
+
+def _cost_constants(problem: Problem) -> ModelCode:
+    costs = problem.stage_cost + problem.dt * problem.running_cost, problem.terminal_cost
+    sizes = [squares.constant_terms(problem.at_time(cost), problem.z) for cost in costs]
+    comment = "The size of the constant terms in the stage cost and in the terminal cost."
+    routine = Routine("model_cost_constants", comment, {"l": column(sizes)}, {"p": problem.p})
+    return ModelCode(routines=[routine])
+
+
+def _multipliers(problem: Problem) -> ModelCode:
+    """How the solver's multipliers make those of the relations, in the model's order."""
+    declared = problem.declared
+    if not declared:
+        return ModelCode({"NRELATIONS": 0})
+    control, state = len(problem.control_constraints), len(problem.state_constraints)
+    firsts = 0, control, control + state
+    rows = [-1 if each.row is None else firsts[each.span] + each.row for each in declared]
+    slopes = {"slope": problem.at_time(column([each.slope for each in declared]))}
+    comment = "The slope of each relation's quadratic price in its excess."
+    return ModelCode(
+        {"NRELATIONS": len(declared)},
+        [
+            Table("relation_row", "The constraint of each relation, or -1.", rows),
+            Table("relation_span", "The knots at which it holds.", [int(d.span) for d in declared]),
+        ],
+        [Routine("model_soft_slopes", comment, slopes, {"z": problem.z, "p": problem.p})],
+    )

@@ -1,0 +1,63 @@
+// A stationary point may be a saddle. The iterates of a symmetric start stay symmetric and end on
+// one, and so do those of a control whose effect is its square.
+#ifndef CODEGEN_BOX_DDP_SADDLES_H
+#define CODEGEN_BOX_DDP_SADDLES_H
+
+#include "trajectory/box_ddp/start.h"
+
+// Without second derivatives, the sign of a saddle is a control that never moved. Where the cost
+// has no slope at all, though, Gauss-Newton's Hessian is the exact one.
+INLINE bool has_idle_control(const Solver *s) {
+  bool is_idle = false, has_slope = false;
+  for (int a = 0; a < NU; a++) {
+    const real motion = s->progress.motion[a];
+    is_idle |= s->sweep.curvature[a] * motion * motion <= EPSILON * cost_rounding(s);
+  }
+  for (int i = 0; i < NX; i++) has_slope |= ELEMENT(s->V.z, i) != 0 || s->terminal.values[i] != 0;
+  return is_idle && has_slope;
+}
+
+// The second-order condition: with exact Hessians, every stage's QP is convex.
+INLINE bool may_be_saddle(Solver *s) {
+  Progress *progress = &s->progress;
+  if (progress->is_exact && s->mu <= CONFIRMING_MU) return false;
+  if (!may_use_curvature(s) || s->plan.is_real_time)
+    return s->mu > CONFIRMING_MU || (s->guess != GUESS_PLAN && has_idle_control(s));
+  s->mu = 0, progress->is_exact = true;
+  if (backward_pass(s) == STATUS_RUNNING) return false;
+  raise_mu(s, 1), s->mu = CONFIRMING_MU;
+  if (backward_pass(s) == STATUS_RUNNING) return false;
+  s->mu = 0, progress->is_exact = s->options.hessian == HESSIAN_EXACT;
+  return find_step(s) == STATUS_RUNNING;
+}
+
+// Move every control a little, under the plan's feedback, unless that failed to help before. A
+// real-time step has no time to take a move back, so it must lower the cost at once.
+COLD bool leave_saddle(Solver *s) {
+  Plan *plan = &s->plan;
+  if (!is_worse(s->progress.cost_before_nudge, plan->cost, &s->options)) return false;
+  s->progress.cost_before_nudge = plan->cost;
+  const real share = NUDGE_COST * magnitude(plan->cost) / (real)plan->horizon;
+  real size[NU];
+  for (int a = 0; a < NU; a++) {
+    const real range = plan->knot[0].u_max[a] - plan->knot[0].u_min[a];
+    size[a] = smaller(square_root(share / s->sweep.curvature[a]), WIDEST_NUDGE * range);
+    if (!is_finite(size[a])) size[a] = 0;
+  }
+  for (int k = 0; k < plan->horizon; k++) copy(s->step[k].k, plan->knot[k].z + NX, NU);
+  perturb_controls(plan, size);
+  for (int k = 0; k < plan->horizon; k++) {
+    for (int a = 0; a < NU; a++) {
+      real *u = &plan->knot[k].z[NX + a], *step = &s->step[k].k[a];
+      const real moved = *u;
+      *u = *step, *step = moved - *step;
+    }
+  }
+  Merits merits;
+  roll_out(&merits, s, plan->knot[0].z, splat(1), SHOOT_SINGLE);
+  if (!(merit_in_lane(&merits, 0) < (plan->is_real_time ? merit(s) : INFINITE))) return false;
+  accept(s, &merits, 0, SHOOT_SINGLE);
+  return true;
+}
+
+#endif

@@ -1,0 +1,85 @@
+// The first plan of a solve: from a guess, or from the last plan.
+#ifndef CODEGEN_BOX_DDP_START_H
+#define CODEGEN_BOX_DDP_START_H
+
+#include "trajectory/box_ddp/forward.h"
+#include "trajectory/box_ddp/regularisation.h"
+
+// Roll the plan out from x0 with no step, and adopt the result if its merit is below `to_beat`.
+OUTLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting, real to_beat) {
+  Merits merits;
+  for (int k = 0; k < s->plan.horizon; k++) memset(s->step[k].k, 0, sizeof s->step[k].k);
+  roll_out(&merits, s, x0, splat(0), shooting);
+  const real found = merit_in_lane(&merits, 0);
+  if (!is_finite(found) || found >= to_beat) return false;
+  s->has_defects = true;  // so that they are set afresh
+  accept(s, &merits, 0, shooting);
+  s->has_defects &= MULTIPLE_SHOOTING;
+  return true;
+}
+
+COLD Status start_cold(Solver *s, const real x0[NX]) {
+  Plan *plan = &s->plan;
+  const Shooting shooting = s->guess == GUESS_CONTROLS ? SHOOT_SINGLE : SHOOT_NOT;
+  bool is_rolled = adopt_rollout(s, x0, shooting, INFINITE);
+  if (is_rolled) {
+    if (plan->violation <= s->options.constraint_tolerance) s->progress.guess_cost = plan->cost;
+    keep_as_fallback(plan);
+  } else {
+    perturb_singular_guess(plan);
+    is_rolled = adopt_rollout(s, x0, shooting, INFINITE);
+  }
+  if (!is_rolled) {
+    // An undefined value in the first stage is the model's fault, and no instability.
+    find_not_finite(plan, x0);
+    if (plan->fault.stage == 0 || shooting == SHOOT_NOT) return STATUS_NOT_FINITE;
+    copy(plan->knot[0].z, x0, NX);
+    plan->cost = INFINITE;
+  }
+  s->progress.has_fallen = shooting == SHOOT_SINGLE && (!is_rolled || has_fallen(plan));
+  return STATUS_RUNNING;
+}
+
+// The optimum of a system that falls under its guess is more likely near the start than along the
+// fall. So expand about the start, and roll out under those gains. If that is no better, GNMS goes
+// on from the start with defects, and iLQR from the fall.
+COLD Status catch_fall(Solver *s) {
+  Plan *plan = &s->plan;
+  const real fall_cost = plan->cost;
+  real x0[NX];
+  copy(x0, plan->knot[0].z, NX);
+  hold_start(plan);
+  s->progress.has_fallen = false, plan->iterations++;
+  const bool is_held = !MULTIPLE_SHOOTING || adopt_rollout(s, x0, SHOOT_NOT, INFINITE);
+  s->has_defects = true;
+  const bool has_gains = is_held && find_step(s) == STATUS_RUNNING;
+  s->has_defects = false, s->step_size = 1, s->progress.drift = INFINITE;
+  for (int k = 0; k < plan->horizon && has_gains; k++)
+    for (int a = 0; a < NU; a++) plan->knot[k].z[NX + a] += s->step[k].k[a];
+  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, fall_cost)) return STATUS_RUNNING;
+
+  restore_plan(plan);
+  copy(plan->knot[0].z, x0, NX);
+  if (has_joints(s)) hold_start(plan);
+  if (adopt_rollout(s, x0, has_joints(s) ? SHOOT_NOT : SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  return find_not_finite(plan, x0);
+}
+
+// A restored plan needs its gains back, or an unstable system would run away from it.
+OUTLINE void regain(Solver *s) {
+  s->mu = 0, s->reach = 1;
+  s->is_expanded = s->has_defects = false;
+#if MULTIPLE_SHOOTING
+  for (int k = 0; k <= s->plan.horizon; k++) memset(s->step[k].defect, 0, sizeof s->step[k].defect);
+  memset(s->defect_weight, 0, sizeof s->defect_weight);
+#endif
+  if (backward_pass(s) != STATUS_RUNNING) restore_plan(&s->plan);
+}
+
+// Follow the last plan's feedback from the new state.
+OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
+  if (s->plan.is_restored) regain(s);
+  return adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE) ? STATUS_RUNNING : find_not_finite(&s->plan, x0);
+}
+
+#endif

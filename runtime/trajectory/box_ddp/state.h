@@ -1,0 +1,133 @@
+// What box-QP DDP keeps between iterations. solver.h has the method.
+#ifndef CODEGEN_BOX_DDP_STATE_H
+#define CODEGEN_BOX_DDP_STATE_H
+
+#include "constraints.h"
+#include "riccati.h"
+#include "trajectory/guess.h"
+#if INTERIOR
+#include "trajectory/interior/state.h"
+#endif
+
+// An export of iLQR leaves out the defects, and with them the need to keep every stage's expansion.
+#ifndef MULTIPLE_SHOOTING
+#define MULTIPLE_SHOOTING 1
+#endif
+
+// See reuse.h. It shortens a solve and not the worst step, so exports leave it out.
+#ifndef REUSES_GAINS
+#define REUSES_GAINS 0
+#endif
+
+#ifndef KEEPS_DUALS
+#define KEEPS_DUALS 0
+#endif
+
+typedef struct {
+  real k[NU];
+#if MULTIPLE_SHOOTING
+  real defect[NX];  // f(x, u) minus the next knot's state
+#endif
+#if KEEPS_DUALS
+  real costate[NX];
+#endif
+#if REUSES_GAINS
+  Factor factor;
+#endif
+} Step;
+
+// A knot of the line search, with a step length in each lane.
+typedef struct {
+  vreal z[NZ];
+#if MULTIPLE_SHOOTING
+  vreal defect[NX];
+#endif
+} Trial;
+
+// What a backward pass found.
+typedef struct {
+  real decrement;    // the decrease in cost that the full step promises
+  real defect_cost;  // what closing the defects adds to the cost
+  real effort;       // the sum of Quu u^2, a scale for the decrement that no constant cost inflates
+  real motion[NU];   // the largest step of each control
+  real curvature[NU];  // the mean of Quu's diagonal, a scale for the regularisation
+} Sweep;
+
+// How the current solve is going.
+typedef struct {
+  real guess_cost;  // of a cold start's guess if that is feasible, and else infinite
+  real constants;   // in the cost
+  real residual;    // the decrement, as a share of the cost
+  real first_decrement, last_decrement, cost_before_nudge;
+  real drift;                      // the sum of the decrements since the gains were found
+  real motion[NU];                 // as in Sweep, over all iterations
+  int setbacks;                    // iterations in a row with no progress
+  int poor_steps;                  // in all
+  int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
+  bool is_cold, is_exact, is_indefinite;
+  bool has_fallen;     // under the guess
+  bool is_perturbed;   // off a point where a derivative is infinite
+  bool is_confirming;  // an optimum that was found under regularisation
+  bool is_single;      // whether multiple shooting was given up
+  bool is_handed_over;
+} Progress;
+
+// The long arrays come last, since a microcontroller's loads reach only so far from a pointer.
+typedef struct {
+  Options options;
+  Value V;
+  Sensitivities sensitivities;
+  vreal block[ROUND_UP(EXPANSION_USED, LANES)];
+  TerminalExpansion terminal;
+  Sweep sweep;
+  Progress progress;
+  Aside aside;
+  Guess guess;
+
+  real gap;             // the merit is plan.cost + gap
+  real largest_defect;  // beyond rounding
+  real mu;              // Quu is regularised by mu times the damping of each control
+  real damping[NU];
+  real reach;             // the stages' QPs have this many times the room to the bounds
+  real step_size, ratio;  // the last step's length, and its share of the promised decrease
+  bool is_expanded, has_defects;
+
+#if MULTIPLE_SHOOTING
+  real defect_weight[NX], costate_peak[NX];
+#endif
+#if HAS_CURVATURE
+  vreal curvature_block[ROUND_UP(SOME(NC), LANES)];
+  Curvature curvature[LANES];
+  real costate[NX];
+#endif
+  Plan plan;
+  PER_KNOT(Step, step);
+  PER_KNOT(Trial, trial);
+#if MULTIPLE_SHOOTING
+  PER_KNOT(Expansion, expansion);
+#endif
+#if INTERIOR
+  Interior interior;
+#endif
+} Solver;
+
+INLINE real merit(const Solver *s) { return s->plan.cost + s->gap; }
+
+// The least change in the cost that a rollout can show.
+INLINE real cost_rounding(const Solver *s) {
+  return ROUNDING * larger(magnitude(s->plan.cost), s->progress.constants);
+}
+
+// What a decrement is measured against.
+INLINE real cost_scale(const Solver *s) { return smaller(magnitude(s->plan.cost), s->sweep.effort); }
+
+// Whether the states may leave the dynamics between shooting intervals.
+INLINE bool has_joints(const Solver *s) {
+  return MULTIPLE_SHOOTING && s->options.intervals > 1 && !s->progress.is_single;
+}
+
+INLINE bool may_use_curvature(const Solver *s) {
+  return HAS_CURVATURE && s->options.hessian != HESSIAN_GAUSS_NEWTON;
+}
+
+#endif

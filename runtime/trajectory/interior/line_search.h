@@ -1,0 +1,91 @@
+// The length of a step: the longest that lowers the residuals theta, or the barrier cost phi.
+// It is the filter of [WB] with only the current iterate in it.
+#ifndef CODEGEN_INTERIOR_LINE_SEARCH_H
+#define CODEGEN_INTERIOR_LINE_SEARCH_H
+
+#include "trajectory/interior/evaluate.h"
+#include "trajectory/interior/newton.h"
+
+// An inequality's slack takes up all the room that the row has, which lowers both theta and phi.
+// Byrd, Hribar and Nocedal, SIAM J. Optim. 9 (1999).
+INLINE vreal slack_after(const Row *r, int i, real alpha, vreal c, vreal p) {
+  const vreal s = r->s + alpha * r->ds;
+  return is_two_sided(i) || is_bound(i) ? s : vlarger(s, p - c);
+}
+
+typedef struct {
+  real theta;
+  real barrier;  // the change in phi, but for the cost's
+} Measures;
+
+// Alpha of the way along the step, once `evaluate` has been there.
+OUTLINE Measures measure_trial(const Interior *ip, const Plan *plan, real alpha) {
+  vreal theta = splat(0), priced = splat(0), logarithms = splat(0);
+  FOR_BLOCKS (plan) {
+    const Block *block = &ip->block[first / LANES];
+    for (int i = 0; i < NX_MODEL; i++)
+      theta += beyond(block->defect[i], splat(ip->size.defect_rounding[i])) * (1 / ip->size.of[i]);
+    vreal ratio = splat(1);
+    FOR_ROWS (i, plan) {
+      const Row *r = &block->row[i];
+      const vreal given = proximal(ip, i) * (alpha * r->dy), c = r->c - given;
+      const vreal p = r->p + alpha * r->dp, s = slack_after(r, i, alpha, c, p);
+      theta += only(is_on(r), row_residual(ip, i, c, s, p)) * (1 / ip->size.row[i]);
+      if (alpha == 0) continue;
+      ratio *= is_bound(i) ? s / r->s : s / r->s * (p / r->p);
+      if (any_outside(ratio, 1 / FAR, FAR)) logarithms += vlog(ratio), ratio = splat(1);
+      if (is_bound(i)) continue;
+      const vreal paid = alpha * (is_two_sided(i) ? r->dp + r->ds : r->dp);
+      priced += price_of(ip, r, i) * paid + given * (r->y + alpha / 2 * r->dy);
+    }
+    logarithms += vlog(ratio);
+  }
+  return (Measures){lane_sum(theta), lane_sum(priced - ip->mu * logarithms)};
+}
+
+INLINE void move_block(Interior *ip, const Plan *plan, int first, real alpha) {
+  Box box;
+  load_bounds(&box, ip, plan, first);
+  move_along(ip->block[first / LANES].z, &ip->block[first / LANES], &box, alpha);
+}
+
+// The multipliers take a step of their own length.
+OUTLINE void take_step(Interior *ip, const Plan *plan, real alpha, real dual_alpha) {
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    move_block(ip, plan, first, alpha);
+    for (int i = 0; i < NX; i++) block->costate[i] += alpha * block->dcostate[i];
+    FOR_ROWS (i, plan) {
+      Row *r = &block->row[i];
+      const vreal dy = dual_alpha * r->dy;
+      r->p += alpha * r->dp;
+      r->s = slack_after(r, i, alpha, r->c - proximal(ip, i) * (alpha * r->dy), r->p);
+      r->y += dy, r->a += dy;
+      if (!is_bound(i)) r->b -= dy;
+    }
+  }
+}
+
+// Returns the length, or 0 if no step will do.
+OUTLINE real search_and_step(Interior *ip, Plan *plan) {
+  const Lengths longest = expand_step(ip, plan);
+  const real theta = measure_trial(ip, plan, 0).theta, size = ip->size.cost;
+  const real noise = ROUNDING * (magnitude(plan->cost) + ip->constants + size + ip->error.excess_cost);
+  real alpha = longest.primal;
+  for (int halvings = 0; halvings < MOST_HALVINGS; halvings++, alpha /= 2) {
+    const real cost = evaluate(ip, plan, alpha, false);
+    const Measures trial = measure_trial(ip, plan, alpha);
+    const real change = cost - plan->cost + trial.barrier;
+    const bool is_better = trial.theta < (1 - FILTER_MARGIN * alpha) * theta ||
+                           change <= noise + ip->size.cost_rounding - FILTER_MARGIN * theta * size;
+    if (is_better && is_finite(change) && trial.theta <= larger(theta, ip->most_residual)) {
+      take_step(ip, plan, alpha, longest.dual);
+      plan->cost = cost;
+      return alpha;
+    }
+  }
+  evaluate(ip, plan, 0, false);
+  return 0;
+}
+
+#endif

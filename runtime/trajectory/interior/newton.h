@@ -1,0 +1,174 @@
+// Newton's step on the barrier problem's KKT conditions. With the rows' variables eliminated,
+//
+//   dy = W (G dz + e),      W = 1 / (s/a + p/b + delta),      e = c + mu/a - mu/b,
+//
+// each row is a weight G'WG in the Hessian and a term G'We in the gradient. What is left is a
+// linear-quadratic problem, which one Riccati recursion solves.
+#ifndef CODEGEN_INTERIOR_NEWTON_H
+#define CODEGEN_INTERIOR_NEWTON_H
+
+#include "trajectory/interior/state.h"
+
+// The part of a residual that is mere rounding. A step that chased it would jam on small slacks.
+INLINE vreal noise_in(vreal residual, real rounding) {
+  return vclamp(residual, splat(-DEADBAND * rounding), splat(DEADBAND * rounding));
+}
+
+// Set each row's weight W, and We in dy.
+OUTLINE void weigh_rows(Interior *ip, const Plan *plan) {
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    for (int i = 0; i < NX_MODEL; i++) block->open[i] = block->defect[i] - noise_in(block->defect[i], DEFECT_BAND * ip->size.defect_rounding[i]);
+    FOR_ROWS (i, plan) {
+      Row *r = &block->row[i];
+      vreal give = splat(0), e = r->c - noise_in(r->c + r->s - r->p, ip->size.row_rounding[i]) + ip->mu / r->a;
+      if (!is_bound(i)) {
+        const vreal inverse = 1 / r->b;
+        give = r->p * inverse + proximal(ip, i), e -= ip->mu * inverse;
+      }
+      r->weight = only(is_on(r), r->a / (r->s + r->a * give));
+      r->dy = r->weight * e;
+    }
+  }
+}
+
+// A block's gradient q and Hessian H, with the rows and the regularisation.
+INLINE void condense(vreal q[NZ], vreal H[NKKT], const Interior *ip, const Plan *plan, int first,
+                     Curving curving, real regularisation) {
+  const Block *block = &ip->block[first / LANES];
+  const real metric = regularisation * ip->size.cost / (real)(plan->horizon + 1);
+  memcpy(q, block->gradient, sizeof block->gradient);
+  memcpy(H, block->hessian[curving], sizeof block->hessian[0]);
+  for (int j = 0; j < NZ; j++) H[diagonal_place[j]] += metric / ip->size.of[j] / ip->size.of[j];
+  FOR_ROWS (i, plan) {
+    const Row *r = &block->row[i];
+    const short *place = pair_place + pair_start[i];
+    FOR_ENTRIES (e, i) {
+      const vreal weighted = r->weight * block->G[e];
+      q[row_column[e]] += block->G[e] * r->dy;
+      for (int other = row_start[i]; other <= e; other++) H[*place++] += weighted * block->G[other];
+    }
+  }
+}
+
+// Minimise V's model over its n variables from `first` on. Those with no room stay where they are.
+INLINE bool minimise(real d[], Factor *factor, const Value *V, const real low[], const real high[],
+                     int first, int n) {
+  BoxQp qp;
+  bool is_held[QP_SIZE];
+  extract_qp(&qp, V, first, n);
+  FOR_CONTROLS (int a = 0; a < n; a++)
+    d[a] = qp.g[a], is_held[a] = low[a] == high[a] || (qp.g[a] == 0 && qp.H[a][a] == 0);
+  if (!factorise(factor, &qp, is_held, n)) return false;
+  SOLVE_NEGATED(d, factor, n);
+  return true;
+}
+
+INLINE void keep_value(Stage *stage, const Value *V) {
+  FOR_STATES (int i = 0; i < NX; i++) {
+    stage->Vx[i] = ELEMENT(V->z, i);
+    FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
+      const size_t width = (c + 1) * ROW <= NX ? ROW : NX % ROW;
+      memcpy(&stage->Vxx[i][c * ROW], &V->zz[c][i], width * sizeof(real));
+    }
+  }
+}
+
+// The Riccati recursion. Returns false if some Quu is not positive definite, which is to say that
+// the KKT matrix has the wrong inertia.
+OUTLINE bool sweep_backward(Interior *restrict ip, Plan *restrict plan, Curving curving,
+                            real regularisation) {
+  const int N = plan->horizon;
+#if SCALAR_RICCATI
+  Value in_registers, *V = &in_registers;
+#else
+  Value *V = &ip->V;
+#endif
+  vreal *q = ip->condensed, *H = q + NZ;
+  Factor factor;
+  condense(q, H, ip, plan, N / LANES * LANES, curving, regularisation);
+  memset(V, 0, sizeof *V);
+  add_sparse(V, &LANE(H[0], N % LANES), LANES, kkt_row, kkt_column, NKKT);
+  mirror(V);
+  FOR_STATES (int i = 0; i < NX; i++) ELEMENT(V->z, i) = LANE(q[i], N % LANES);
+  keep_value(&ip->stage[N], V);
+
+  for (int k = N - 1; k >= 0; k--) {
+    const int lane = k % LANES;
+    Stage *stage = &ip->stage[k];
+    Knot *knot = &plan->knot[k];
+    real defect[NX];
+    if (lane == LANES - 1) condense(q, H, ip, plan, k - lane, curving, regularisation);
+    FOR_STATES (int i = 0; i < NX; i++) defect[i] = AT_KNOT(ip, k, open[i]);
+    FOR_STATES (int j = 0; j < NZ; j++) stage->expansion.values[AT_LZ + j] = LANE(q[j], lane);
+    cross_defect(V, defect);
+    pull_back_without_hessian(V, &stage->expansion);
+    add_sparse(V, &LANE(H[0], lane), LANES, kkt_row, kkt_column, NKKT);
+    if (!minimise(stage->k, &factor, V, knot->u_min, knot->u_max, NX, NU)) return false;
+    eliminate_controls(knot->K, V, stage->k, &factor);
+    keep_value(stage, V);
+  }
+#if NFREE > 0
+  return minimise(ip->free_step, &factor, V, free_min, free_max, NX_MODEL, NFREE);
+#else
+  return true;
+#endif
+}
+
+// du = k + K dx,  dx' = F dz + d,  dcostate = Vx + Vxx dx. Returns false on overflow.
+OUTLINE bool sweep_forward(Interior *restrict ip, const Plan *restrict plan) {
+  real dz[NZ] = {0}, next[NX];
+#if NFREE > 0
+  copy(dz + NX_MODEL, ip->free_step, NFREE);
+#endif
+  for (int k = 0; k <= plan->horizon; k++) {
+    const Stage *stage = &ip->stage[k];
+    FOR_STATES (int i = 0; i < NX; i++) {
+      real sum = stage->Vx[i];
+      FOR_STATES (int j = 0; j < NX; j++) sum += stage->Vxx[i][j] * dz[j];
+      AT_KNOT(ip, k, dz[i]) = dz[i], AT_KNOT(ip, k, dcostate[i]) = k > 0 ? sum : 0;
+    }
+    if (k == plan->horizon) break;
+    FOR_CONTROLS (int a = 0; a < NU; a++) {
+      real sum = stage->k[a];
+      FOR_STATES (int i = 0; i < NX; i++) sum += plan->knot[k].K[a][i] * dz[i];
+      AT_KNOT(ip, k, dz[NX + a]) = dz[NX + a] = sum;
+    }
+    jacobian_step(next, stage->expansion.values + AT_F, dz, 0);
+    FOR_STATES (int i = 0; i < NX_MODEL; i++) dz[i] = next[i] + AT_KNOT(ip, k, open[i]);
+  }
+  bool finite = true;
+  FOR_BLOCKS (plan) finite &= all_lanes_finite(ip->block[first / LANES].dz, NZ + NX);
+  return finite;
+}
+
+// The longest steps that leave every slack, and every multiplier, a share of its room.
+typedef struct {
+  real primal, dual;
+} Lengths;
+
+// The rows' share of the step.
+OUTLINE Lengths expand_step(Interior *ip, const Plan *plan) {
+  vreal primal = splat(TO_BOUNDARY), dual = primal, decrement = splat(0);
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    for (int j = 0; j < NZ; j++) decrement += vfabs(block->gradient[j] * block->dz[j]);
+    FOR_ROWS (i, plan) {
+      Row *r = &block->row[i];
+      vreal moved = splat(0);
+      FOR_ENTRIES (e, i) moved += block->G[e] * block->dz[row_column[e]];
+      r->dy += r->weight * moved;
+      const vreal inverse_a = 1 / r->a, share_a = r->dy * inverse_a;
+      r->ds = only(is_on(r), ip->mu * inverse_a - r->s - r->s * share_a);
+      primal = vlarger(-r->ds / r->s, primal), dual = vlarger(-share_a, dual);
+      if (is_bound(i)) continue;
+      const vreal inverse_b = 1 / r->b, share_b = r->dy * inverse_b;
+      r->dp = only(is_on(r), ip->mu * inverse_b - r->p + r->p * share_b);
+      primal = vlarger(-r->dp / r->p, primal), dual = vlarger(share_b, dual);
+    }
+  }
+  ip->decrement = lane_sum(decrement);
+  return (Lengths){TO_BOUNDARY / lane_max(primal), TO_BOUNDARY / lane_max(dual)};
+}
+
+#endif

@@ -1,0 +1,61 @@
+// iLQR and GNMS for a model with constraints, kinks or free parameters. method.h has the method.
+#ifndef CODEGEN_INTERIOR_SOLVER_H
+#define CODEGEN_INTERIOR_SOLVER_H
+
+#include "trajectory/interior/method.h"
+
+typedef struct {
+  Options options;
+  Guess guess;
+  Plan plan;
+  Interior interior;
+} Solver;
+
+INLINE void solver_init(Solver *s) { s->options = default_options(); }
+
+OUTLINE void solver_restart(Solver *s) {
+  restart_plan(&s->plan);
+  s->guess = GUESS_CONTROLS, s->interior.has_multipliers = s->interior.keeps_widths = false;
+#if NFREE > 0
+  for (int i = 0; i < NFREE; i++) s->plan.knot[0].z[NX_MODEL + i] = s->plan.p[free_index[i]];
+#endif
+}
+
+// A row's multipliers move one knot on, and the last that it has stays too.
+OUTLINE void solver_shift(Solver *s) {
+  Plan *plan = &s->plan;
+  const real N = (real)plan->horizon;
+  shift_plan(plan);
+  FOR_BLOCKS (plan) {
+    Block *block = &s->interior.block[first / LANES];
+    const Block *after = block_after(&s->interior, plan, first);
+    const vreal k = knots_from(first);
+    for (int i = 0; i < NX; i++)
+      block->costate[i] = choose((k > 0) & (k < N), shift_lanes(block->costate[i], after->costate[i]), block->costate[i]);
+    for (int i = 0; i < NROWS; i++) {
+      const vmask moves = is_in_span(k, row_span[i], plan->horizon) & is_in_span(k + 1, row_span[i], plan->horizon);
+      block->row[i].y = choose(moves, shift_lanes(block->row[i].y, after->row[i].y), block->row[i].y);
+    }
+  }
+  follow_dynamics(plan, plan->horizon - 1);
+}
+
+OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
+  Plan *plan = &s->plan;
+  Interior *ip = &s->interior;
+  copy(plan->knot[0].z, x, NX_MODEL);
+#if NFREE > 0
+  for (int k = 0; k <= plan->horizon; k++) {
+    for (int i = 0; i < NFREE; i++)
+      plan->knot[k].z[NX_MODEL + i] = clamp(plan->knot[0].z[NX_MODEL + i], free_min[i], free_max[i]);
+  }
+#endif
+  if (!plan->is_usable) keep_as_fallback(plan);
+  if (ip->has_multipliers && !plan->is_restored) return interior_resume(ip, plan, &s->options);
+  return interior_begin(ip, plan, &s->options, plan->is_usable || s->guess != GUESS_CONTROLS);
+}
+
+INLINE Status solver_iterate(Solver *s) { return interior_iterate(&s->interior, &s->plan); }
+INLINE Status solver_finish(Solver *s, Status status) { return interior_finish(&s->interior, &s->plan, status); }
+
+#endif

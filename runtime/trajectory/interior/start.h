@@ -1,0 +1,251 @@
+// The interior point's first iterate: inside its bounds, and on the central path of each row.
+#ifndef CODEGEN_INTERIOR_START_H
+#define CODEGEN_INTERIOR_START_H
+
+#include "trajectory/interior/line_search.h"
+#include "trajectory/interior/optimality.h"
+#include "trajectory/interior/scaling.h"
+
+OUTLINE void forget_multipliers(Interior *ip, const Plan *plan) {
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    memset(block->costate, 0, sizeof block->costate);
+    for (int i = 0; i < NROWS; i++) block->row[i].y = splat(0);
+  }
+  ip->has_multipliers = false;
+}
+
+// Roll the plan's controls out from its first state, under its feedback. Returns false, and leaves
+// the later knots as they were, where a state is not finite.
+OUTLINE bool follow_dynamics(Plan *plan, int from) {
+  vreal z[NZ], p[P_SIZE], f[NX], l;
+  load_shared(p, plan);
+  load_block(z, p, plan, from, from);
+  for (int k = from; k < plan->horizon; k++) {
+    Knot *next = &plan->knot[k + 1];
+    load_stage(p, plan, k);
+    advance_once(f, &l, z, p, &plan->integrator);
+    if (!all_lanes_finite(f, NX)) return false;
+    for (int a = 0; a < NU && k + 1 < plan->horizon; a++) {
+      real u = next->z[NX + a];
+      for (int i = 0; i < NX; i++) u += next->K[a][i] * (LANE(f[i], 0) - next->z[i]);
+      next->z[NX + a] = clamp(u, next->u_min[a], next->u_max[a]), z[NX + a] = splat(next->z[NX + a]);
+    }
+    for (int i = 0; i < NX; i++) next->z[i] = LANE(f[i], 0), z[i] = splat(next->z[i]);
+  }
+  return true;
+}
+
+// Make the plan the iterate, and find its values.
+INLINE bool adopt_plan(Interior *ip, Plan *plan) {
+  load_iterate(ip, plan);
+  plan->cost = evaluate(ip, plan, 0, true);
+  return is_finite(plan->cost);
+}
+
+// The slack with s y = mu that keeps a row's lean, compliance y - s. A row far from its limit thus
+// keeps its slack, and one that presses on it its multiplier.
+INLINE vreal centred_slack(const Row *r, real mu, real at_limit) {
+  const vreal lean = vsmaller(r->c, splat(0)) * (1 / at_limit) + vlarger(r->y, splat(0)) * (at_limit / mu);
+  const vreal size = vsmaller(vfabs(lean), splat(FAR)), root = (size + vsqrt(size * size + 4)) / 2;
+  return choose(lean > 0, at_limit / root, vlarger(at_limit * root, -r->c * choose(lean < -FAR, splat(1), splat(0))));
+}
+
+// Move the controls and free parameters inside their bounds, by their centred slacks.
+INLINE void step_inside(Interior *ip, Plan *plan, real distance) {
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    Box box;
+    load_bounds(&box, ip, plan, first);
+    for (int i = 0; i < NBOUNDS; i++) {
+      const Row *r = &block->row[i];
+      const int j = row_column[i];
+      const vreal range = box.high[j - NX_MODEL] - box.low[j - NX_MODEL];
+      const vreal slack = centred_slack(r, ip->mu, distance * ip->size.of[j]);
+      const vreal move = vsmaller(slack, distance * vsmaller(range, splat(ip->size.of[j]))) + r->c;
+      block->z[j] -= (real)bound_sign[i] * only(is_on(r), vlarger(move, splat(0)));
+    }
+  }
+  for (int j = NX_MODEL; j < NX; j++) {
+    const real chosen = AT_KNOT(ip, plan->horizon, z[j]);
+    FOR_BLOCKS (plan) ip->block[first / LANES].z[j] = splat(chosen);
+  }
+}
+
+// Put every row on its central path. `distance` is the slack of one at its limit, over its size.
+OUTLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
+  FOR_BLOCKS (plan) {
+    FOR_ROWS (i, plan) {
+      Row *r = &ip->block[first / LANES].row[i];
+      const vreal one = splat(1), price = price_of(ip, r, i);
+      const vmask on = is_on(r);
+      vreal s = centred_slack(r, ip->mu, distance * ip->size.row[i]), y;
+      if (is_bound(i)) y = ip->mu / (s = choose(r->c < 0, -r->c, s));
+      else if (is_two_sided(i)) y = vclamp(r->y, -price / 2, price / 2);
+      else y = vsmaller(ip->mu / s, price / 2);
+      if (!is_bound(i)) {
+        // A soft row that gives way keeps its excess.
+        const vreal broken = is_two_sided(i) ? vfabs(r->c) : r->c;
+        const vreal giving = vlarger(price / 2, price - ip->mu / broken);
+        const vmask gives_way = (price == r->limit) & (broken > 0) & (vfabs(r->y) > price / 2);
+        y = choose(gives_way, choose(r->c > 0, giving, -giving), y);
+        s = choose(gives_way, ip->mu / y, s);
+      }
+      const vreal a = is_two_sided(i) ? price + y : y;
+      const vreal b = is_bound(i) ? one : vlarger(price - y, EPSILON * price);
+      r->y = only(on, y), r->a = choose(on, is_two_sided(i) ? vlarger(a, EPSILON * price) : a, one);
+      r->b = choose(on, b, one);
+      r->s = choose(on, is_two_sided(i) ? ip->mu / r->a : s, one);
+      r->p = is_bound(i) ? splat(0) : choose(on, ip->mu / b, one);
+      r->ds = r->dp = r->dy = splat(0);
+    }
+  }
+}
+
+// The first price, unless a known multiplier calls for more.
+INLINE void set_prices(Interior *ip, const Plan *plan) {
+  ip->rho = larger(ip->first_penalty * ip->size.own_cost, PENALTY_GROWTH * strongest_pull(ip, plan));
+  for (int i = 0; i < NROWS; i++) ip->price[i] = ip->rho / ip->size.row[i];
+}
+
+// Start from the iterate, with a barrier of this share of the cost's size.
+OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
+  const real distance = smaller(FIRST_BARRIER, ip->has_multipliers ? square_root(share) : share);
+  ip->mu = share * ip->size.cost;
+  ip->regularisation = share < FIRST_BARRIER * LEAST_REGULARISATION ? 0 : FIRST_REGULARISATION * share / FIRST_BARRIER;
+  if (!ip->keeps_widths) set_widths(ip, plan, share);
+  set_prices(ip, plan);
+  step_inside(ip, plan, distance);
+  plan->cost = evaluate(ip, plan, 0, false);
+  if (!is_finite(plan->cost)) return store_iterate(ip, plan), find_not_finite(plan, plan->knot[0].z);
+  centre_rows(ip, plan, distance);
+  ip->most_residual = MOST_RESIDUAL * larger(1, measure_trial(ip, plan, 0).theta);
+  ip->used_regularisation = INFINITE, ip->keeps_widths = false;
+  ip->start_share = share, ip->has_multipliers = true;
+  const Status status = expand_or_step_aside(ip, plan, -1, has_curvature(ip, plan));
+  measure_errors(ip, plan);
+  return status;
+}
+
+// Expand about the plan, and find the sizes. Where the model is singular there, move off first.
+OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
+  Status status = STATUS_NOT_FINITE;
+  if (!ip->keeps_widths) forget_kinks(ip, plan);
+  for (int tries = 0; tries < 2 && status != STATUS_RUNNING; tries++) {
+    if (tries > 0 && (status == STATUS_NOT_FINITE || plan->fault.stage > 0)) {
+      perturb_singular_guess(plan);
+      if (follows_dynamics) follow_dynamics(plan, 0);
+    }
+    if (!adopt_plan(ip, plan)) status = find_not_finite(plan, plan->knot[0].z);
+    else status = tries ? expand_or_step_aside(ip, plan, -1, false) : expand_iterate(ip, plan, -1, false);
+  }
+  if (status != STATUS_RUNNING) return status;
+  set_first_sizes(ip, plan);
+  resize_kinks(ip, plan);
+  return status;
+}
+
+// The most by which the iterate breaks the dynamics or a hard row, as a share of their sizes.
+// `owed` is what the soft rows cost, and `gap` the sum of |y c| over those that do not give way.
+typedef struct {
+  real violation, owed, gap, astray;
+} Standing;
+
+OUTLINE Standing measure_standing(const Interior *ip, const Plan *plan) {
+  vreal largest = splat(0), astray = splat(0), owed = splat(0), gap = splat(0);
+  FOR_BLOCKS (plan) {
+    const Block *block = &ip->block[first / LANES];
+    for (int i = 0; i < NX_MODEL; i++)
+      largest = vlarger(largest, beyond(block->defect[i], splat(ip->size.defect_rounding[i])) / ip->size.of[i]);
+    FOR_ROWS (i, plan) {
+      const Row *r = &block->row[i];
+      const vreal broken = beyond(is_two_sided(i) ? r->c : vlarger(splat(0), r->c), splat(ip->size.row_rounding[i]));
+      largest = vlarger(largest, only(r->limit > LARGEST, broken) / ip->size.row[i]);
+      if (row_span[i] == SPAN_STATES) astray = vlarger(astray, only(r->limit > LARGEST, broken) / ip->size.row[i]);
+      owed += only(r->limit <= LARGEST, r->limit * broken);
+      gap += vfabs(r->c * choose((r->limit <= LARGEST) & (broken > 0), r->limit - vfabs(r->y), r->y));
+    }
+  }
+  return (Standing){lane_max(largest), lane_sum(owed), lane_sum(gap), lane_max(astray)};
+}
+
+// A start with multipliers takes as small a barrier as its KKT error allows.
+INLINE Status start_warm_started(Interior *ip, Plan *plan) {
+  const Standing standing = measure_standing(ip, plan);
+  const real size = ip->size.cost + standing.owed;
+  const real error = larger(standing.violation, sum_slopes(ip, plan) / size);
+  const real share = larger(WARM_BARRIER * error * error, standing.gap / size / count_pairs(plan));
+  ip->error.excess_cost = standing.owed;
+  const real least = least_barrier(ip, plan) / ip->size.cost;
+  ip->keeps_widths &= share <= BARRIER_ERROR * least;
+  return start_at_barrier(ip, plan, clamp(share, least, FIRST_BARRIER));
+}
+
+// Symmetric iterates stay symmetric, and may end on a saddle. So a cold start leaves its guess a little.
+INLINE Status start_afar(Interior *ip, Plan *plan, real share) {
+  real size[NU];
+  for (int a = 0; a < NU; a++) size[a] = ASYMMETRY * ip->size.of[NX + a];
+  store_iterate(ip, plan);
+  perturb_controls(plan, size);
+  adopt_plan(ip, plan);
+  return start_at_barrier(ip, plan, share);
+}
+
+// A small first barrier was a mistake if the steps jam on the limits.
+INLINE Status raise_barrier(Interior *ip, Plan *plan) {
+  const real share = BARRIER_RAISE * ip->start_share;
+  if (share < FIRST_BARRIER / 2) return start_at_barrier(ip, plan, share);
+  forget_multipliers(ip, plan);
+  return start_afar(ip, plan, FIRST_BARRIER);
+}
+
+// Go on with the sizes that the iterate has shown, and a barrier and a penalty to match.
+INLINE Status grow_sizes(Interior *ip, Plan *plan) {
+  Sizes *size = &ip->size;
+  const real before = size->cost, share = smaller(ip->mu / before, FIRST_BARRIER);
+  resize(ip, plan);
+  resize_kinks(ip, plan);
+  size->cost = larger(size->cost, before), size->first_cost = larger(size->first_cost, size->own_cost);
+  const real start_share = ip->start_share;
+  const Status status = start_at_barrier(ip, plan, share);
+  ip->start_share = start_share;
+  return status;
+}
+
+// Narrower kinks change the model's values and slopes.
+INLINE Status narrow_kinks(Interior *ip, Plan *plan) {
+  set_widths(ip, plan, ip->mu / ip->size.cost);
+  plan->cost = evaluate(ip, plan, 0, false);
+  const Status status = expand_or_step_aside(ip, plan, 0, has_curvature(ip, plan));
+  measure_errors(ip, plan);
+  ip->used_regularisation = INFINITE;
+  return status;
+}
+
+// A feasible guess may be near an optimum, which a large barrier would drive it away from.
+OUTLINE Status start_from_guess(Interior *ip, Plan *plan, bool has_states) {
+  forget_multipliers(ip, plan);
+  bool is_rolled = !has_states && follow_dynamics(plan, 0);
+  if (!has_states && !is_rolled) hold_start(plan);
+  Status status = survey_plan(ip, plan, is_rolled);
+  bool is_astray = true;
+  if (status == STATUS_RUNNING) {
+    const Standing standing = measure_standing(ip, plan);
+    is_astray = standing.astray > ASTRAY;
+    if (standing.violation <= NEARLY_FEASIBLE) {
+      keep_as_fallback(plan);
+      ip->guess_cost = plan->cost + standing.owed;
+      ip->guess_slack = FIRST_PENALTY * standing.violation * ip->size.cost + tolerance_of(&ip->options) * ip->size.stake;
+      if (!is_rolled || !has_fallen(plan)) return start_at_barrier(ip, plan, PROBING_BARRIER);
+    }
+  }
+  if (is_rolled && (is_astray || STARTS_AT_REST || has_fallen(plan))) {
+    hold_start(plan);
+    status = survey_plan(ip, plan, false);
+    is_rolled = false;
+  }
+  if (!AFFINE_CONSTRAINTS && !plan->is_usable) ip->second_start = is_rolled ? START_AT_REST : START_ROLLED;
+  return status == STATUS_RUNNING ? start_afar(ip, plan, FIRST_BARRIER) : status;
+}
+
+#endif

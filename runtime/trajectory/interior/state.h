@@ -1,0 +1,171 @@
+// What the interior point keeps between iterations. method.h has the method.
+//
+// Knots are stored in blocks, one knot in each lane, so all but the Riccati sweeps is vector code.
+#ifndef CODEGEN_INTERIOR_STATE_H
+#define CODEGEN_INTERIOR_STATE_H
+
+#include "constraints.h"
+#include "riccati.h"
+#include "trajectory/guess.h"
+
+// The bounds of the controls and free parameters come first, and then the model's constraints.
+#define NROWS (NBOUNDS + NG)
+
+#ifdef HORIZON
+#define PER_LANES(Type, name) Type name[HORIZON + 1]
+#else
+#define PER_LANES(Type, name) Type *name
+#endif
+
+// A row c <= 0 or c = 0 becomes c + s - p = 0, with a slack s > 0 and an excess p > 0. The excess
+// has a price, and so has the slack of an equality. A bound has no excess.
+typedef struct {
+  vreal c;
+  vreal limit;  // on the price: that of a soft row, infinite for a hard one, and 0 if it is off
+  vreal s, p;
+  vreal y;     // the multiplier
+  vreal a, b;  // its distances from its least and its most, kept apart from it against cancellation
+  vreal weight, ds, dp, dy;
+} Row;
+
+typedef struct {
+  vreal z[NZ], costate[NX];
+  vreal defect[NX];    // f(x, u) minus the next knot's state
+  vreal open[NX];
+  vreal gradient[NZ];  // of the Lagrangian
+  vreal G[SOME(NROW_ENTRIES)];
+  vreal hessian[2][NKKT];  // by a Curving
+  vreal dz[NZ], dcostate[NX];
+  Row row[SOME(NROWS)];
+#if NKINKS > 0
+  vreal kink[NKINK_ARGUMENTS], kink_slope[NKINK_ARGUMENTS];
+#endif
+} Block;
+
+// Of the Lagrangian: Gauss-Newton's with the rows' upward curvature, or the whole.
+typedef enum { CONVEX_HESSIAN, EXACT_HESSIAN } Curving;
+
+typedef enum { START_NONE, START_ROLLED, START_AT_REST } Start;
+
+// What the backward sweep leaves for the forward one, beside the gain K.
+typedef struct {
+  Expansion expansion;
+  real k[NU], Vx[NX], Vxx[NX][NX];
+} Stage;
+
+// Nothing is ever rescaled. Sizes enter only the norms, the regularisation and the parameters.
+typedef struct {
+  real first[NZ], of[NZ], row[SOME(NROWS)];
+  real defect_rounding[NX], row_rounding[SOME(NROWS)];
+  real first_cost, own_cost, cost;
+  real cost_rounding;  // from that of the variables
+  real stake;  // what the plan can change of the cost
+  // The last expansion's sums over the knots, of |lz| and of |F - I|.
+  vreal slope[NZ], coupling[SOME(NF_ENTRIES)];
+} Sizes;
+
+// How far the iterate is from a KKT point.
+typedef struct {
+  real feasibility;   // the largest defect or residual of a row, as a share of its size
+  real stationarity;  // the Lagrangian's slopes times the sizes, as a cost
+  real gap;           // complementarity, and what the residuals are worth
+  real largest_product;  // of a slack and its multiplier
+  real excess_cost, soft_cost;  // of all rows that give way, and of the soft ones
+  real violation;               // of a defect or a hard row, in the model's units
+  real least_price;  // of a hard row that gives way, times its size; 0 for a soft row short of its own
+  bool is_feasible;  // within the tolerances
+} Errors;
+
+typedef struct {
+  Options options;
+  Sizes size;
+  Errors error;
+  Aside aside;
+  real mu;                    // the barrier
+  real rho, price[SOME(NROWS)];  // the penalty, and that over each row's size
+  real regularisation;        // of the next step
+  real used_regularisation;   // of the last
+  real decrement;             // the Lagrangian's slopes times the last Newton step
+  real step_size, most_residual;
+  real start_share;  // the barrier that a start chose, until it proves right
+  real residual;  // the scaled KKT error
+  real constants;
+  real guess_cost;  // of a cold start's guess if that is feasible, and else infinite
+  real guess_slack;  // what it may owe to its own violations
+  real cost_before_nudge;
+  Start second_start;
+  real first_violation, first_penalty;
+  int stand_ins;
+  Curving curving;  // of the last step
+  bool has_multipliers, keeps_widths, is_retried, was_convex;
+#if NFREE > 0
+  real free_step[NFREE];
+#endif
+#if NKINKS > 0
+  real width[NKINKS], kink_size[NKINKS];
+#endif
+  Value V;
+  Sensitivities sensitivities;
+  vreal lanes[ROUND_UP(EXPANSION_USED, LANES)];
+  vreal condensed[NZ + NKKT];
+  Expansion scattered[LANES];
+  PER_KNOT(Stage, stage);
+  PER_LANES(Block, block);
+} Interior;
+
+#define FOR_BLOCKS(plan) for (int first = 0; first <= (plan)->horizon; first += LANES)
+
+// Of a block. Those of the last knot alone are left out of the others.
+#define FOR_ROWS(i, plan) \
+  for (int i = 0; i < NROWS; i++) \
+    if (row_span[i] != SPAN_END || first + LANES > (plan)->horizon)
+
+#define FOR_ENTRIES(e, i) for (int e = row_start[i]; e < row_start[(i) + 1]; e++)
+
+// A quantity of the block that holds knot k, at that knot.
+#define AT_KNOT(ip, k, member) LANE((ip)->block[(k) / LANES].member, (k) % LANES)
+
+INLINE vreal knots_from(int first) { return (real)first + lane_numbers(); }
+INLINE vreal only(vmask where, vreal value) { return choose(where, value, splat(0)); }
+INLINE bool is_bound(int i) { return i < NBOUNDS; }
+INLINE vmask is_on(const Row *r) { return r->limit > 0; }
+
+INLINE bool is_two_sided(int i) {
+#if NG > 0
+  return i >= NBOUNDS && is_equality[i - NBOUNDS];
+#else
+  (void)i;
+  return false;
+#endif
+}
+
+// The block with the knots after a block's. The last one has none, and stands in for it.
+INLINE Block *block_after(Interior *ip, const Plan *plan, int first) {
+  return &ip->block[first / LANES + (first + LANES <= plan->horizon)];
+}
+
+// The start is given, but for the free parameters, and the last knot has no control.
+INLINE vmask is_variable(int j, vreal k, int horizon) {
+  return (k >= (real)(j < NX_MODEL)) & (k <= (real)(j < NX ? horizon : horizon - 1));
+}
+
+// A row's multiplier may not pass this.
+INLINE vreal price_of(const Interior *ip, const Row *r, int i) {
+  return vsmaller(r->limit, splat(ip->price[i]));
+}
+
+// How far the elastic row gives way for a unit change in its multiplier. It bounds the weight.
+INLINE real proximal(const Interior *ip, int i) {
+  return is_bound(i) ? 0 : PROXIMAL * ip->size.row[i] / ip->size.cost * ip->size.row[i];
+}
+
+// What is left of a residual beyond its rounding.
+INLINE vreal beyond(vreal residual, vreal rounding) {
+  return vlarger(splat(0), vfabs(residual) - rounding);
+}
+
+INLINE vreal row_residual(const Interior *ip, int i, vreal c, vreal s, vreal p) {
+  return beyond(c + s - p, ip->size.row_rounding[i] + ROUNDING * (s + p));
+}
+
+#endif

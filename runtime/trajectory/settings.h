@@ -1,0 +1,115 @@
+// Every tuned constant of iLQR and GNMS. All are pure numbers, so none depends on a model's units.
+//
+// [WB]   Wächter and Biegler, Math. Program. 106 (2006), which describes IPOPT.
+// [GOT]  Gould, Orban and Toint, An interior-point l1-penalty method for nonlinear optimization.
+// [PG]   Pougkakiotis and Gondzio, Comput. Optim. Appl. 78 (2021).
+// [TET]  Tassa, Erez and Todorov, IROS 2012.
+// "Measured" means chosen on the problems of benchmarks/, over which the time changes little with it.
+#ifndef CODEGEN_TRAJECTORY_SETTINGS_H
+#define CODEGEN_TRAJECTORY_SETTINGS_H
+
+#include "real.h"
+
+// ---- Both methods
+
+// The error of a computed sum, over the size of its terms.
+#define ROUNDING (4 * EPSILON)
+// A guess has let the system fall if it costs this many times as much as staying at the start.
+#define FALLEN REAL(3.0)
+// How far controls move off a singular point, as a share of their size.
+#define PERTURBATION REAL(1e-2)
+
+// ---- Box-QP DDP
+
+#define LINE_SEARCH_STEPS 16
+#define SUFFICIENT_DECREASE REAL(0.01)  // Armijo's constant
+#define AS_PROMISED REAL(0.2)           // a full step this near its promise ends the search
+#define GOOD_STEP REAL(0.5)             // lowers the regularisation mu [TET]
+#define POOR_STEP REAL(0.1)             // raises it
+#define MU_FACTOR REAL(10.0)
+#define FIRST_MU REAL(1e-3)
+#define LEAST_MU REAL(1.5e-4)
+#define CONFIRMING_MU (SINGLE_PRECISION ? REAL(1e-5) : REAL(1e-9))  // too little to hide a slope
+#define HOPELESS_MU REAL(1e12)                                      // no step moves anything
+#define MOST_MU_RAISES 40
+#define EARLIER_CURVATURE REAL(1e-6)  // what the later stages add to a failed stage's damping
+// How much wider than the bounds the stages' QPs may be. A stage's QP cannot see how far earlier
+// stages will have moved the state, so it takes too many controls for saturated.
+#define WIDE_REACH REAL(100.0)
+// Exact Hessians pay once the decrement is below this share of the cost, unless Gauss-Newton
+// shrinks it this fast. Measured.
+#define NEAR_OPTIMUM REAL(0.1)
+#define FAST_CONVERGENCE REAL(1e-3)
+#define LONGEST_WAIT 4  // iterations, after exact Hessians have failed
+// Gains are reused while steps are this long, their decrements add up to this share of the cost,
+// and each is this share of the one before. Measured.
+#define REUSE_STEP REAL(0.7)
+#define REUSE_DRIFT REAL(0.01)
+#define REUSE_PROGRESS REAL(0.2)
+#define DEFECT_WEIGHT REAL(0.02)  // over the largest costate. Measured.
+#define NUDGE_COST REAL(1e-4)     // of the cost, which a move off a saddle may add
+#define WIDEST_NUDGE REAL(0.1)    // of a control's range
+// It cannot finish after this many iterations in a row without progress, or this many slow ones.
+#define MOST_SETBACKS 10
+#define MOST_POOR_STEPS 30
+#define MOST_POOR_SINGULAR_STEPS 3  // where a control costs nothing, which makes arcs singular
+#define MOST_BOX_ITERATIONS 200
+// A cost below this has no minimum.
+#define BOTTOMLESS (SINGLE_PRECISION ? REAL(-1e16) : REAL(-1e30))
+
+// ---- The interior point. Costs are shares of the cost's size, and the rest of their own sizes.
+
+#define FIRST_BARRIER REAL(1e-2)   // mu, and the first distance from a bound, kappa_1 [WB]
+#define BARRIER_ERROR REAL(10.0)   // kappa_epsilon [WB]
+#define BARRIER_SHRINK REAL(0.2)   // kappa_mu [WB], whose theta_mu is 1.5
+#define TO_BOUNDARY REAL(0.99)     // tau_min [WB]
+#define WARM_BARRIER REAL(1e-2)    // mu over a warm start's squared KKT error. Measured.
+#define PROBING_BARRIER REAL(1e-6) // to find the multipliers of a feasible guess, or to stay near it
+#define NUDGED_BARRIER REAL(1e-4)  // to go on with, after a move off a saddle
+#define FIRST_PENALTY REAL(1e2)    // rho. Measured.
+#define LAST_PENALTY REAL(1e6)     // a row that gives way even at this price is infeasible
+#define PENALTY_GROWTH REAL(10.0)
+#define SATURATED REAL(0.1)  // rho grows once a multiplier is this near it, after [GOT]
+#define PROXIMAL (SINGLE_PRECISION ? REAL(1e-6) : REAL(1e-9))  // delta [PG], which bounds a weight
+// The regularisation, as in [WB]. It starts high, since without multipliers a linear cost has no
+// curvature to limit a step.
+#define FIRST_REGULARISATION REAL(1.0)
+#define LEAST_REGULARISATION (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
+#define MOST_REGULARISATION REAL(1e20)
+#define REGULARISATION_UP REAL(8.0)
+#define REGULARISATION_DOWN REAL(3.0)
+#define REGULARISATION_DROP REAL(10.0)   // after a full step. Measured.
+#define REGULARISATION_JUMP REAL(100.0)  // after a failed line search
+#define RETRY_REGULARISATION REAL(1e-2)
+#define FILTER_MARGIN REAL(1e-5)  // gamma_theta and gamma_phi [WB]
+#define MOST_RESIDUAL REAL(10.0)  // theta_max over the first theta, where [WB] has 1e4. Measured.
+#define MOST_HALVINGS 20
+#define LEAST_COST_SIZE REAL(1e-6)  // over its first size, and over the cost
+#define LEAST_STAKE REAL(1e-3)      // what the tolerance is a share of, where the cost is near 0
+#define FARTHEST_BOUND REAL(1e3)    // that still tells a control's size, over the move it must make
+#define WIDEST_KINK REAL(0.1)
+#define ASYMMETRY REAL(1e-2)
+#define NEARLY_FEASIBLE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
+#define LAST_GAP REAL(0.1)
+#define LANDING_SHRINK REAL(0.03)
+#define SHORT_STEP REAL(0.1)
+#define BARRIER_RAISE REAL(100.0)
+#define STARTS_AT_REST REAL(0.0)
+#define SPREADING_ROUNDS 2
+#define NEGLIGIBLE REAL(1e-6)
+#define OUTGROWN REAL(30.0)
+#define SIZE_SHARE REAL(1.0)
+#define STAND_INS 20
+#define MU_WITH_PENALTY REAL(3.0)
+#define MOST_INFEASIBLE_ITERATIONS 300
+#define SECOND_PENALTY REAL(10.0)
+#define MU_EXCESS REAL(0.1)
+#define ASTRAY REAL(0.3)
+#define PULL_SHARE REAL(0.1)
+#define DEADBAND REAL(0.25)
+#define LOOSE REAL(0.1)
+#define MU_GAP REAL(0.1)
+#define DEFECT_BAND REAL(0.5)
+#define FAR REAL(1e15)              // a limit this far away stands for none
+
+#endif
