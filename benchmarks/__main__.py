@@ -14,6 +14,8 @@ from benchmarks import measure
 # Each is a module with a `main()`, which reads its own options from the command line.
 SUITES = (
     "solvers",
+    "collection",
+    "convex",
     "builds",
     "scaling",
     "robustness",

@@ -200,8 +200,10 @@ def verdict(case: Case, plan: Solution, best: float, precision: str) -> str:
 def check(seeds: range, precision: str, solver: str = "ilqr") -> list[tuple[str, str, int]]:
     """For each seed the verdict, the status and the iterations."""
     cases = [draw(seed, precision) for seed in seeds]
-    batch = _library(precision).solver(solver).solve_batch(
-        [case.x0 for case in cases], [case.parameters for case in cases], threads=1
+    batch = (
+        _library(precision)
+        .solver(solver)
+        .solve_batch([case.x0 for case in cases], [case.parameters for case in cases], threads=1)
     )
     return [
         (verdict(case, plan, optimum(case), precision), str(plan.status), plan.iterations)
@@ -223,7 +225,11 @@ def main() -> None:
         seeds = range(first, first + count)
         chunks = [seeds[start : start + _CHUNK] for start in range(0, count, _CHUNK)]
         with ProcessPoolExecutor() as pool:
-            found = [each for part in pool.map(partial(check, precision=precision), chunks) for each in part]
+            found = [
+                each
+                for part in pool.map(partial(check, precision=precision), chunks)
+                for each in part
+            ]
         counts = Counter(outcome for outcome, _, _ in found)
         refusals = [(status, its) for outcome, status, its in found if outcome == "refused"]
         named = [iterations for status, iterations in refusals if status == "infeasible"]
@@ -239,7 +245,13 @@ def main() -> None:
             (f"{precision}: at most {FAILURES[precision]:.1%} fail", failed <= FAILURES[precision]),
             (f"{precision}: infeasible in a median of 50 iterations", np.median(named) <= 50),
         ]
-    header = ["Precision", "Solved", "Feasible, failed", "Called infeasible", "Infeasible, other status"]
+    header = [
+        "Precision",
+        "Solved",
+        "Feasible, failed",
+        "Called infeasible",
+        "Infeasible, other status",
+    ]
     measure.table("Solves, with the median iterations", [*header, "Wrongly converged"], rows)
     for claim in verdicts:
         measure.verdict(*claim)

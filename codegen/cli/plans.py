@@ -150,4 +150,6 @@ def _numbers(values: Any, style: str) -> str:
 
 def _fields(result: Any) -> dict[str, Any]:
     names = [field.name for field in fields(result) if not field.name.startswith("_")]
-    return {name: getattr(result, name) for name in (*names, *Duals._fields) if hasattr(result, name)}
+    return {
+        name: getattr(result, name) for name in (*names, *Duals._fields) if hasattr(result, name)
+    }

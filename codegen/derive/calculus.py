@@ -68,7 +68,10 @@ def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
         return expression
     replay = graph.Replay(expression)
     nodes, values = replay.nodes, replay.values
-    is_sum_of_squares, saturating = graph.sums_of_squares(nodes), saturation.Saturation(nodes, values)
+    is_sum_of_squares, saturating = (
+        graph.sums_of_squares(nodes),
+        saturation.Saturation(nodes, values),
+    )
     # Products with a factor |a|, as (a, the other factors).
     magnitudes: dict[int, tuple[int, ca.SX]] = {}
 

@@ -6,7 +6,7 @@ The rows are the bounds of the controls and free parameters, and then the model'
 from __future__ import annotations
 
 import math
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import casadi as ca
@@ -35,6 +35,8 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
 
     y = ca.SX.sym("y", excess.numel())
     bend = _row_curvature(excess, y, z)
+    bend = ca.SX(ca.project(bend, bend.sparsity() + _diagonal_beside(bend.sparsity())))
+    bend_slots = {place: e for e, place in enumerate(zip(*bend.sparsity().get_triplet(), strict=True))}
     patterns = {"hessian": first.hessian, "terminal": first.terminal, "bend": bend.sparsity()}
     patterns |= {} if curvature is None else {"curvature": curvature}
     whole = ca.tril(ca.DM(G.sparsity(), 1) @ ca.DM(G.sparsity(), 1).T).sparsity()
@@ -43,7 +45,7 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
     slots = {place: slot for slot, place in enumerate(zip(*whole.get_triplet(), strict=True))}
     pairs = [
         [slots[columns[e], other] for e in range(start, end) for other in columns[start : e + 1]]
-        for start, end in zip(starts, starts[1:], strict=False)
+        for start, end in pairwise(starts)
     ]
 
     def places(name: str, pattern: ca.Sparsity) -> Table:
@@ -68,12 +70,18 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
             ]),
             Table("row_start", "Where its entries of the Jacobian G begin.", starts),
             Table("row_column", "The column of each entry.", columns),
+            Table("is_soft", "Whether each constraint has a price.", [
+                int(row.price is not None) for row in problem.constraints
+            ]),
             Table("bound_sign", "1 for an upper bound, -1 for a lower.", [b.sign for b in bounds]),
             *pattern_tables("kkt", "the Newton step's Hessian, below the diagonal", whole),
             *(places(name, pattern) for name, pattern in patterns.items()),
+            Table("bend_diagonal", "The diagonal entries in each one's row and column.", [
+                bend_slots[j, j] for place in bend_slots for j in place
+            ]),
             places("diagonal", ca.Sparsity.diag(z.numel())),
             Table("pair_start", "Where each row's pairs begin.", [0, *accumulate(map(len, pairs))]),
-            Table("pair_place", "Where each pair's product lies.", [p for row in pairs for p in row]),
+            Table("pair_place", "Where each pair's product lies.", [*chain(*pairs)]),
             Table("f_row", "The row of each nonzero of F.", [e.row for e in F]),
             Table("f_column", "Its column.", [e.column for e in F]),
             Table("f_slot", "Its place in the packed values, or -1.", [
@@ -94,6 +102,11 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
     )  # fmt: skip
 
 
+def _diagonal_beside(pattern: ca.Sparsity) -> ca.Sparsity:
+    used = sorted({*chain(*pattern.get_triplet())})
+    return ca.Sparsity.triplet(*pattern.shape, used, used)
+
+
 def _bounds(problem: Problem) -> list[_Bound]:
     nx, parameters = problem.x.numel(), problem.description.parameters
     limits = [pair for p in parameters if p.bounds for pair in zip(*p.bounds, strict=True)]
@@ -112,6 +125,8 @@ def _row_curvature(excess: ca.SX, y: ca.SX, z: ca.SX) -> ca.SX:
     for i, is_curved in enumerate(ca.which_depends(excess, z, 2, True)):
         if is_curved:
             bend = lower_hessian(excess[i], z)
-            entries = [h if h.is_constant() else ca.if_else(y[i] != 0, h, 0) for h in bend.nonzeros()]
+            entries = [
+                h if h.is_constant() else ca.if_else(y[i] != 0, h, 0) for h in bend.nonzeros()
+            ]
             total += y[i] * ca.SX(bend.sparsity(), column(entries))
     return ca.sparsify(total)

@@ -76,7 +76,9 @@ def _code(problem: Problem, kinks: list[_Kink], arguments: ca.SX) -> ModelCode:
         {"NKINKS": len(kinks), "NKINK_ARGUMENTS": starts[-1]},
         [
             Table("kink_start", "Where each kink's arguments begin.", starts),
-            Table("kink_widest", "The most that its width may be.", [k.widest for k in kinks], True),
+            Table(
+                "kink_widest", "The most that its width may be.", [k.widest for k in kinks], True
+            ),
         ],
         [
             Routine("model_kinks", "The arguments of the kinks.", {"r": arguments}, at),

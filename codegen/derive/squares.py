@@ -41,7 +41,9 @@ class Hessian:
         if not self._inner.numel():
             return ca.SX(self._z.numel(), self._z.numel())
         frozen = ca.SX.sym("slope", self._inner.numel())
-        bend = ca.substitute(lower_hessian(ca.dot(frozen, self._inner), self._z), frozen, self._slopes)
+        bend = ca.substitute(
+            lower_hessian(ca.dot(frozen, self._inner), self._z), frozen, self._slopes
+        )
         return self._at_residuals(bend - self._upward)
 
     @cached_property
@@ -108,7 +110,9 @@ def gauss_newton(cost: ca.SX, z: ca.SX) -> Hessian:
     def of_symbols(index: int) -> ca.SX:
         node = nodes[index]
         kept = 1 if node.op == "if_else_zero" else 0  # a condition stays as it is
-        args = [plain[arg] if i < kept else cut.get(arg, plain[arg]) for i, arg in enumerate(node.args)]
+        args = [
+            plain[arg] if i < kept else cut.get(arg, plain[arg]) for i, arg in enumerate(node.args)
+        ]
         return replay.apply(node, args)
 
     for index in sorted(sums):

@@ -19,6 +19,7 @@ class ILQR(Solver):
         "max_iterations": Option(1000, options.whole(1)),
         "hessian": Option("auto", options.one_of(*_HESSIANS)),
         "line_search_steps": Option(None, options.whole(1, 64)),
+        "qp_iterations": Option(None, options.whole(1, 1000)),
         "as_exported": Option(False, options.flag, is_setting=False),
     }
     figures = ("decrement", "step", "regularisation", "exact")

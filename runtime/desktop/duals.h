@@ -45,16 +45,21 @@ INLINE void write_soft_slopes(double *out, const Plan *plan) {
 
 #if INTERIOR
 
+// The start's is the slope that the Lagrangian is left with there. A real-time step begins with
+// none, so its costates are their own change.
+INLINE real costate_at(const Interior *ip, const Plan *plan, int k, int i) {
+  if (plan->is_real_time) return AT_KNOT(ip, k, dcostate[i]);
+  return k > 0 ? AT_KNOT(ip, k, costate[i]) : AT_KNOT(ip, 0, gradient[i]);
+}
+
 INLINE void write_interior_duals(double *out, const Interior *ip, const Plan *plan) {
   const int N = plan->horizon;
   double *costate = out + DUALS_HEAD, *multiplier = costate + ((size_t)N + 1) * NX_MODEL;
   double *own = out + public_duals(N);
   out[DUALS_RESIDUAL] = (double)ip->residual, out[DUALS_IS_INTERIOR] = true;
   for (int k = 0; k <= N; k++, multiplier += NRELATIONS) {
-    // The start's costate is the slope that the Lagrangian is left with there.
-    for (int i = 0; i < NX_MODEL; i++)
-      *costate++ = (double)(k > 0 ? AT_KNOT(ip, k, costate[i]) : AT_KNOT(ip, 0, gradient[i]));
-    for (int i = NX_MODEL; i < NX; i++) *own++ = (double)AT_KNOT(ip, k, costate[i]);
+    for (int i = 0; i < NX; i++)
+      *(i < NX_MODEL ? costate++ : own++) = (double)costate_at(ip, plan, k, i);
     for (int i = 0; i < NROWS; i++) *own++ = (double)AT_KNOT(ip, k, row[i].y);
 #if NRELATIONS > 0
     for (int j = 0; j < NRELATIONS; j++)

@@ -38,6 +38,7 @@ static bool set(Solver *s, const char *name, const double *value) {
   else if (is_named(name, "constraint_tolerance")) options->constraint_tolerance = (real)*value;
   else if (is_named(name, "intervals")) options->intervals = (int)*value;
   else if (is_named(name, "line_search_steps")) options->line_search_steps = (int)*value;
+  else if (is_named(name, "qp_iterations")) options->qp_iterations = (int)*value;
   else if (is_named(name, "hessian")) options->hessian = (Hessian)*value;
   else if (is_named(name, "reuses_gains")) options->reuses_gains = *value != 0;
   else return false;
@@ -54,6 +55,7 @@ static void report(double *figures, const Solver *s) {
   const Interior *ip = &s->interior;
   const bool is_exact = has_curvature(ip, &s->plan) && ip->curving == EXACT_HESSIAN;
   write_reals(figures, (real[]){ip->decrement, ip->step_size, ip->regularisation, is_exact}, 4);
+  if (s->plan.is_real_time) figures[3] = ip->factorisations;  // XXX
 #endif
 }
 

@@ -5,18 +5,19 @@
 
 #include "sizes.h"
 
+#define KEEPS_DUALS 1
+
 #if BOX_DDP
 
 // Where exact Hessians are cheap, they do better.
 #define REUSES_GAINS (!SCALAR_RICCATI && !CHEAP_CURVATURE)
-#define KEEPS_DUALS 1
 #include "trajectory/box_ddp/reuse.h"
 
 Status linked_backward_pass(Solver *s);
 bool linked_sweep_gradient(Solver *s);
 
 #if INTERIOR
-#include "trajectory/interior/method.h"
+#include "trajectory/interior/restarts.h"
 
 Status linked_take_over(Interior *ip, Plan *plan, const Options *options, real guess_cost);
 Status linked_resume(Interior *ip, Plan *plan, const Options *options);

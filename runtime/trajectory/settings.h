@@ -4,7 +4,7 @@
 // [GOT]  Gould, Orban and Toint, An interior-point l1-penalty method for nonlinear optimization.
 // [PG]   Pougkakiotis and Gondzio, Comput. Optim. Appl. 78 (2021).
 // [TET]  Tassa, Erez and Todorov, IROS 2012.
-// "Measured" means chosen on the problems of benchmarks/, over which the time changes little with it.
+// A constant with no source was chosen by measurement, on the problems and loops of benchmarks/.
 #ifndef CODEGEN_TRAJECTORY_SETTINGS_H
 #define CODEGEN_TRAJECTORY_SETTINGS_H
 
@@ -16,7 +16,7 @@
 #define ROUNDING (4 * EPSILON)
 // A guess has let the system fall if it costs this many times as much as staying at the start.
 #define FALLEN REAL(3.0)
-// How far controls move off a singular point, as a share of their size.
+// How far controls move off a singular or symmetric point, as a share of their size.
 #define PERTURBATION REAL(1e-2)
 
 // ---- Box-QP DDP
@@ -59,18 +59,28 @@
 
 // ---- The interior point. Costs are shares of the cost's size, and the rest of their own sizes.
 
-#define FIRST_BARRIER REAL(1e-2)   // mu, and the first distance from a bound, kappa_1 [WB]
-#define BARRIER_ERROR REAL(10.0)   // kappa_epsilon [WB]
-#define BARRIER_SHRINK REAL(0.2)   // kappa_mu [WB], whose theta_mu is 1.5
-#define TO_BOUNDARY REAL(0.99)     // tau_min [WB]
-#define WARM_BARRIER REAL(1e-2)    // mu over a warm start's squared KKT error. Measured.
-#define PROBING_BARRIER REAL(1e-6) // to find the multipliers of a feasible guess, or to stay near it
-#define NUDGED_BARRIER REAL(1e-4)  // to go on with, after a move off a saddle
-#define FIRST_PENALTY REAL(1e2)    // rho. Measured.
-#define LAST_PENALTY REAL(1e6)     // a row that gives way even at this price is infeasible
+// The barrier mu.
+#define FIRST_BARRIER REAL(1e-2)  // and the first distance from a bound, kappa_1 [WB]
+#define BARRIER_ERROR REAL(10.0)  // kappa_epsilon [WB]
+#define BARRIER_SHRINK REAL(0.2)  // kappa_mu [WB], whose theta_mu is 1.5
+#define TO_BOUNDARY REAL(0.99)    // tau_min [WB]
+#define LAST_GAP REAL(0.1)        // the duality gap at the last barrier, over the tolerance
+#define WIDEST_KINK REAL(0.1)     // a kink's width falls with the barrier, from this
+#define SHORT_STEP REAL(0.1)
+// After a short step mu doubles, if it is below this share of the mean complementarity.
+#define CENTRALITY REAL(0.1)
+
+// The penalty rho.
+#define FIRST_PENALTY REAL(1e2)
+#define LAST_PENALTY REAL(1e6)  // a row that gives way even at this price is infeasible
 #define PENALTY_GROWTH REAL(10.0)
-#define SATURATED REAL(0.1)  // rho grows once a multiplier is this near it, after [GOT]
+#define BARRIER_GROWTH REAL(3.0)  // along with the penalty, so that the iterate stays centred
+#define SATURATED REAL(0.1)       // rho grows once a multiplier is this near it, after [GOT]
+// The KKT error at which a plan counts as the least infeasible, over the tolerance's square root.
+#define INFEASIBLE_ERROR REAL(0.1)
 #define PROXIMAL (SINGLE_PRECISION ? REAL(1e-6) : REAL(1e-9))  // delta [PG], which bounds a weight
+#define DEADBAND REAL(0.25)
+
 // The regularisation, as in [WB]. It starts high, since without multipliers a linear cost has no
 // curvature to limit a step.
 #define FIRST_REGULARISATION REAL(1.0)
@@ -78,38 +88,49 @@
 #define MOST_REGULARISATION REAL(1e20)
 #define REGULARISATION_UP REAL(8.0)
 #define REGULARISATION_DOWN REAL(3.0)
-#define REGULARISATION_DROP REAL(10.0)   // after a full step. Measured.
+#define REGULARISATION_DROP REAL(10.0)   // after a full step
 #define REGULARISATION_JUMP REAL(100.0)  // after a failed line search
-#define RETRY_REGULARISATION REAL(1e-2)
+#define RETRY_REGULARISATION REAL(1e-2)  // the least after that
+#define MOST_GAUSS_NEWTON_STEPS 20       // in place of an exact Hessian that is indefinite
+
+// The line search.
 #define FILTER_MARGIN REAL(1e-5)  // gamma_theta and gamma_phi [WB]
-#define MOST_RESIDUAL REAL(10.0)  // theta_max over the first theta, where [WB] has 1e4. Measured.
-#define MOST_HALVINGS 20
+#define MOST_RESIDUAL REAL(10.0)  // theta_max over the first theta, where [WB] has 1e4
+
+// The sizes.
 #define LEAST_COST_SIZE REAL(1e-6)  // over its first size, and over the cost
 #define LEAST_STAKE REAL(1e-3)      // what the tolerance is a share of, where the cost is near 0
+#define PULL_SHARE REAL(0.1)        // the least size of the cost, over the strongest multiplier
 #define FARTHEST_BOUND REAL(1e3)    // that still tells a control's size, over the move it must make
-#define WIDEST_KINK REAL(0.1)
-#define ASYMMETRY REAL(1e-2)
-#define NEARLY_FEASIBLE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
-#define LAST_GAP REAL(0.1)
-#define LANDING_SHRINK REAL(0.03)
-#define SHORT_STEP REAL(0.1)
-#define BARRIER_RAISE REAL(100.0)
-#define STARTS_AT_REST REAL(0.0)
-#define SPREADING_ROUNDS 2
-#define NEGLIGIBLE REAL(1e-6)
-#define OUTGROWN REAL(30.0)
-#define SIZE_SHARE REAL(1.0)
-#define STAND_INS 20
-#define MU_WITH_PENALTY REAL(3.0)
-#define MOST_INFEASIBLE_ITERATIONS 300
-#define SECOND_PENALTY REAL(10.0)
-#define MU_EXCESS REAL(0.1)
-#define ASTRAY REAL(0.3)
-#define PULL_SHARE REAL(0.1)
-#define DEADBAND REAL(0.25)
-#define LOOSE REAL(0.1)
-#define MU_GAP REAL(0.1)
-#define DEFECT_BAND REAL(0.5)
+#define NEGLIGIBLE REAL(1e-6)       // a state's size, beside how far the others can move it
+#define SPREADING_ROUNDS 2          // from the controls to the speeds, and on to the positions
+#define OUTGROWN REAL(30.0)         // the sizes are found anew once the iterate has moved this far
 #define FAR REAL(1e15)              // a limit this far away stands for none
+
+// Starts and restarts.
+#define WARM_BARRIER REAL(1e-2)     // mu over a warm start's squared KKT error
+#define PROBING_BARRIER REAL(1e-6)  // to stay near a feasible guess
+#define BARRIER_RAISE REAL(100.0)   // if the first step from such a start is short
+#define NUDGED_BARRIER REAL(1e-4)   // to go on with, after a move off a saddle
+#define NEARLY_FEASIBLE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
+#define WILD_ROLLOUT REAL(0.3)  // a guess's rollout is dropped if it breaks a state's limit by this
+#define MOST_INFEASIBLE_ITERATIONS 300  // before the second start
+#define LANDING_SHRINK REAL(0.03)       // of the distance from which controls go onto their bounds
+
+// ---- The real-time step
+
+#define QP_ITERATIONS 8
+#define REAL_TIME_GAP REAL(1e-2)  // the duality gap, over the cost at stake
+// In a quiet loop the gap falls, by this factor a step and to this many times the step's decrement.
+#define GAP_SHRINK REAL(0.1)
+#define GAP_OVER_DECREMENT REAL(100.0)
+#define COMPLIANCE REAL(1.0)  // how far a stage's share of the cost moves a row, over its size
+#define ELASTICITY (SINGLE_PRECISION ? REAL(1e-5) : REAL(1e-6))  // delta over the compliance
+#define REAL_TIME_PENALTY REAL(1e4)
+#define WILD_MULTIPLIER REAL(1e4)  // one that is worth this many times the cost starts from zero
+#define JUMP REAL(0.1)             // a state this far from its prediction needs a new rollout
+#define MERIT_WEIGHT REAL(1.5)     // the price of a violation, over its multiplier
+#define CURVED_EQUALITY REAL(1e-3)  // by how much one may be off at the end of a subproblem
+#define REAL_TIME_TRIALS 2          // of box-QP DDP's line search, in a step of one iteration
 
 #endif

@@ -70,14 +70,15 @@ OUTLINE void line_search(Solver *s) {
 #endif
   const real promise = s->sweep.decrement - s->sweep.defect_cost + s->gap;
   const real rounding = cost_rounding(s);
-  const bool is_short = s->options.line_search_steps < RUNGS / 2;
+  const int most_trials = line_search_steps(&s->options, &s->plan);
+  const bool is_short = most_trials < RUNGS / 2;
   s->step_size = s->ratio = 0;
 
   int rung = FULL_STEP;
   real decrease = decrease_at(&search, s, rung);
   for (int tried = 1; decrease + rounding < SUFFICIENT_DECREASE * ladder[rung] * promise; tried++) {
     rung += is_short ? 3 : 1;
-    if (rung >= RUNGS || tried >= s->options.line_search_steps) return;
+    if (rung >= RUNGS || tried >= most_trials) return;
     decrease = decrease_at(&search, s, rung);
   }
 

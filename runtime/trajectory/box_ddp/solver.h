@@ -12,7 +12,7 @@
 #include "trajectory/box_ddp/reuse.h"
 #include "trajectory/box_ddp/saddles.h"
 #if INTERIOR
-#include "trajectory/interior/method.h"
+#include "trajectory/interior/restarts.h"
 #endif
 
 // The decrement is the squared KKT residual Qu in the norm of Quu's inverse, and so what the plan
@@ -54,7 +54,7 @@ INLINE Status descend(Solver *s) {
 // Take a step, if the plan has moved little since the gains were found, and convergence is fast.
 INLINE bool iterate_on_old_gains(Solver *s) {
   Progress *progress = &s->progress;
-  if (!s->options.reuses_gains || s->plan.iterations == 0) return false;
+  if (!s->options.reuses_gains || s->plan.is_real_time || s->plan.iterations == 0) return false;
   if (s->has_defects || has_joints(s) || progress->is_exact) return false;
   const real scale = cost_scale(s);
   const bool is_near = s->step_size >= REUSE_STEP && progress->drift < REUSE_DRIFT * scale;

@@ -19,10 +19,6 @@
 #define REUSES_GAINS 0
 #endif
 
-#ifndef KEEPS_DUALS
-#define KEEPS_DUALS 0
-#endif
-
 typedef struct {
   real k[NU];
 #if MULTIPLE_SHOOTING

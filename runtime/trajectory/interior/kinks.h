@@ -66,8 +66,26 @@ INLINE void update_kinks(const Interior *ip, Block *block, const vreal z[NZ], co
   }
 }
 
+// Whether z is nearer to the last expansion than any kink is, so that the expansion still holds.
+INLINE bool are_kinks_settled(const Interior *ip, const Block *block, const vreal z[NZ],
+                              const vreal p[P_SIZE], vmask where) {
+  vreal moved[NKINK_ARGUMENTS];
+  bool is_settled = true;
+  model_kinks(moved, z, p);
+  for (int j = 0; j < NKINKS; j++) {
+    vreal square = splat(ip->width[j] * ip->width[j]), change = splat(0);
+    for (int e = kink_start[j]; e < kink_start[j + 1]; e++) {
+      square += block->kink[e] * block->kink[e];
+      change += (moved[e] - block->kink[e]) * (moved[e] - block->kink[e]);
+    }
+    is_settled &= !any(where & (change > square));
+  }
+  return is_settled;
+}
+
 #else
 
+#define are_kinks_settled(ip, block, z, p, where) true
 #define load_kinks(p, ip, block) (void)(ip)
 #define set_widths(ip, plan, share) (void)(share)
 #define forget_kinks(ip, plan) (void)(ip)

@@ -54,7 +54,8 @@ OUTLINE void take_step(Interior *ip, const Plan *plan, real alpha, real dual_alp
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     move_block(ip, plan, first, alpha);
-    for (int i = 0; i < NX; i++) block->costate[i] += alpha * block->dcostate[i];
+    for (int i = 0; i < NX; i++)
+      block->costate[i] += only(knots_from(first) > 0, alpha * block->dcostate[i]);
     FOR_ROWS (i, plan) {
       Row *r = &block->row[i];
       const vreal dy = dual_alpha * r->dy;
@@ -66,13 +67,23 @@ OUTLINE void take_step(Interior *ip, const Plan *plan, real alpha, real dual_alp
   }
 }
 
+INLINE real newton_decrement(const Interior *ip, const Plan *plan) {
+  vreal sum = splat(0);
+  FOR_BLOCKS (plan) {
+    const Block *block = &ip->block[first / LANES];
+    for (int j = 0; j < NZ; j++) sum += vfabs(block->gradient[j] * block->dz[j]);
+  }
+  return lane_sum(sum);
+}
+
 // Returns the length, or 0 if no step will do.
 OUTLINE real search_and_step(Interior *ip, Plan *plan) {
   const Lengths longest = expand_step(ip, plan);
   const real theta = measure_trial(ip, plan, 0).theta, size = ip->size.cost;
   const real noise = ROUNDING * (magnitude(plan->cost) + ip->constants + size + ip->error.excess_cost);
   real alpha = longest.primal;
-  for (int halvings = 0; halvings < MOST_HALVINGS; halvings++, alpha /= 2) {
+  ip->decrement = newton_decrement(ip, plan);
+  for (int trials = line_search_steps(&ip->options, plan); trials > 0; trials--, alpha /= 2) {
     const real cost = evaluate(ip, plan, alpha, false);
     const Measures trial = measure_trial(ip, plan, alpha);
     const real change = cost - plan->cost + trial.barrier;

@@ -16,15 +16,16 @@ INLINE vreal noise_in(vreal residual, real rounding) {
 
 // Set each row's weight W, and We in dy.
 OUTLINE void weigh_rows(Interior *ip, const Plan *plan) {
+  const real mu = ip->mu;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
-    for (int i = 0; i < NX_MODEL; i++) block->open[i] = block->defect[i] - noise_in(block->defect[i], DEFECT_BAND * ip->size.defect_rounding[i]);
     FOR_ROWS (i, plan) {
       Row *r = &block->row[i];
-      vreal give = splat(0), e = r->c - noise_in(r->c + r->s - r->p, ip->size.row_rounding[i]) + ip->mu / r->a;
-      if (!is_bound(i)) {
+      vreal give = splat(proximal(ip, i)), e = r->c + mu / r->a;
+      if (DEADBAND > 0) e -= noise_in(r->c + r->s - r->p, ip->size.row_rounding[i]);
+      if (has_excess(plan, i)) {
         const vreal inverse = 1 / r->b;
-        give = r->p * inverse + proximal(ip, i), e -= ip->mu * inverse;
+        give += r->p * inverse, e -= mu * inverse;
       }
       r->weight = only(is_on(r), r->a / (r->s + r->a * give));
       r->dy = r->weight * e;
@@ -43,9 +44,11 @@ INLINE void condense(vreal q[NZ], vreal H[NKKT], const Interior *ip, const Plan 
   FOR_ROWS (i, plan) {
     const Row *r = &block->row[i];
     const short *place = pair_place + pair_start[i];
+    // A real-time step's gradient is the cost's alone, and its step starts from z every time.
+    const vreal pull = plan->is_real_time ? r->y + r->dy : r->dy;
     FOR_ENTRIES (e, i) {
       const vreal weighted = r->weight * block->G[e];
-      q[row_column[e]] += block->G[e] * r->dy;
+      q[row_column[e]] += block->G[e] * pull;
       for (int other = row_start[i]; other <= e; other++) H[*place++] += weighted * block->G[other];
     }
   }
@@ -64,13 +67,12 @@ INLINE bool minimise(real d[], Factor *factor, const Value *V, const real low[],
   return true;
 }
 
+INLINE bool needs_costates(const Plan *plan) { return KEEPS_DUALS || !plan->is_real_time; }
+
 INLINE void keep_value(Stage *stage, const Value *V) {
-  FOR_STATES (int i = 0; i < NX; i++) {
-    stage->Vx[i] = ELEMENT(V->z, i);
-    FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
-      const size_t width = (c + 1) * ROW <= NX ? ROW : NX % ROW;
-      memcpy(&stage->Vxx[i][c * ROW], &V->zz[c][i], width * sizeof(real));
-    }
+  FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
+    stage->Vx[c] = V->z[c];
+    FOR_STATES (int i = 0; i < NX; i++) stage->Vxx[c][i] = V->zz[c][i];
   }
 }
 
@@ -99,14 +101,14 @@ OUTLINE bool sweep_backward(Interior *restrict ip, Plan *restrict plan, Curving 
     Knot *knot = &plan->knot[k];
     real defect[NX];
     if (lane == LANES - 1) condense(q, H, ip, plan, k - lane, curving, regularisation);
-    FOR_STATES (int i = 0; i < NX; i++) defect[i] = AT_KNOT(ip, k, open[i]);
+    FOR_STATES (int i = 0; i < NX; i++) defect[i] = AT_KNOT(ip, k, defect[i]);
     FOR_STATES (int j = 0; j < NZ; j++) stage->expansion.values[AT_LZ + j] = LANE(q[j], lane);
     cross_defect(V, defect);
     pull_back_without_hessian(V, &stage->expansion);
     add_sparse(V, &LANE(H[0], lane), LANES, kkt_row, kkt_column, NKKT);
     if (!minimise(stage->k, &factor, V, knot->u_min, knot->u_max, NX, NU)) return false;
     eliminate_controls(knot->K, V, stage->k, &factor);
-    keep_value(stage, V);
+    if (needs_costates(plan)) keep_value(stage, V);
   }
 #if NFREE > 0
   return minimise(ip->free_step, &factor, V, free_min, free_max, NX_MODEL, NFREE);
@@ -123,10 +125,14 @@ OUTLINE bool sweep_forward(Interior *restrict ip, const Plan *restrict plan) {
 #endif
   for (int k = 0; k <= plan->horizon; k++) {
     const Stage *stage = &ip->stage[k];
-    FOR_STATES (int i = 0; i < NX; i++) {
-      real sum = stage->Vx[i];
-      FOR_STATES (int j = 0; j < NX; j++) sum += stage->Vxx[i][j] * dz[j];
-      AT_KNOT(ip, k, dz[i]) = dz[i], AT_KNOT(ip, k, dcostate[i]) = k > 0 ? sum : 0;
+    FOR_STATES (int i = 0; i < NX; i++) AT_KNOT(ip, k, dz[i]) = dz[i];
+    if (needs_costates(plan)) {
+      row sum[STRIPS(NX)];
+      FOR_STATES (int c = 0; c < STRIPS(NX); c++) {
+        sum[c] = stage->Vx[c];
+        FOR_STATES (int j = 0; j < NX; j++) sum[c] += dz[j] * stage->Vxx[c][j];
+      }
+      FOR_STATES (int i = 0; i < NX; i++) AT_KNOT(ip, k, dcostate[i]) = ELEMENT(sum, i);
     }
     if (k == plan->horizon) break;
     FOR_CONTROLS (int a = 0; a < NU; a++) {
@@ -135,10 +141,10 @@ OUTLINE bool sweep_forward(Interior *restrict ip, const Plan *restrict plan) {
       AT_KNOT(ip, k, dz[NX + a]) = dz[NX + a] = sum;
     }
     jacobian_step(next, stage->expansion.values + AT_F, dz, 0);
-    FOR_STATES (int i = 0; i < NX_MODEL; i++) dz[i] = next[i] + AT_KNOT(ip, k, open[i]);
+    FOR_STATES (int i = 0; i < NX_MODEL; i++) dz[i] = next[i] + AT_KNOT(ip, k, defect[i]);
   }
   bool finite = true;
-  FOR_BLOCKS (plan) finite &= all_lanes_finite(ip->block[first / LANES].dz, NZ + NX);
+  FOR_BLOCKS (plan) finite &= all_lanes_finite(ip->block[first / LANES].dz, NZ);
   return finite;
 }
 
@@ -149,25 +155,24 @@ typedef struct {
 
 // The rows' share of the step.
 OUTLINE Lengths expand_step(Interior *ip, const Plan *plan) {
-  vreal primal = splat(TO_BOUNDARY), dual = primal, decrement = splat(0);
+  vreal primal = splat(TO_BOUNDARY), dual = primal;
+  const real mu = ip->mu;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
-    for (int j = 0; j < NZ; j++) decrement += vfabs(block->gradient[j] * block->dz[j]);
     FOR_ROWS (i, plan) {
       Row *r = &block->row[i];
       vreal moved = splat(0);
       FOR_ENTRIES (e, i) moved += block->G[e] * block->dz[row_column[e]];
       r->dy += r->weight * moved;
       const vreal inverse_a = 1 / r->a, share_a = r->dy * inverse_a;
-      r->ds = only(is_on(r), ip->mu * inverse_a - r->s - r->s * share_a);
+      r->ds = only(is_on(r), mu * inverse_a - r->s - r->s * share_a);
       primal = vlarger(-r->ds / r->s, primal), dual = vlarger(-share_a, dual);
-      if (is_bound(i)) continue;
+      if (!has_excess(plan, i)) continue;
       const vreal inverse_b = 1 / r->b, share_b = r->dy * inverse_b;
-      r->dp = only(is_on(r), ip->mu * inverse_b - r->p + r->p * share_b);
+      r->dp = only(is_on(r), mu * inverse_b - r->p + r->p * share_b);
       primal = vlarger(-r->dp / r->p, primal), dual = vlarger(share_b, dual);
     }
   }
-  ip->decrement = lane_sum(decrement);
   return (Lengths){TO_BOUNDARY / lane_max(primal), TO_BOUNDARY / lane_max(dual)};
 }
 

@@ -74,7 +74,7 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
 INLINE real penalised_size(const Interior *ip) { return ip->size.cost + ip->error.excess_cost; }
 
 // What `tolerance` is a share of: the cost, unless less of it is at stake.
-INLINE real cost_at_stake(const Interior *ip, const Plan *plan) {
+OUTLINE real cost_at_stake(const Interior *ip, const Plan *plan) {
   const real stake = ip->size.stake + ip->error.excess_cost;
   const real cost = magnitude(plan->cost + ip->error.excess_cost);
   const real resolved = EPSILON / tolerance_of(&ip->options) * larger(cost, ip->constants);
@@ -91,7 +91,7 @@ INLINE real stationarity_of(const Interior *ip) {
 }
 
 // What the plan may miss the optimum by, as a share of the cost.
-INLINE real kkt_residual(const Interior *ip, const Plan *plan) {
+OUTLINE real kkt_residual(const Interior *ip, const Plan *plan) {
   const real smoothing = ip->mu * (real)(NKINKS * plan->horizon);
   return larger(ip->error.gap + smoothing, stationarity_of(ip)) / cost_at_stake(ip, plan);
 }
@@ -107,13 +107,33 @@ INLINE real least_barrier(const Interior *ip, const Plan *plan) {
 }
 
 // Whether the iterate is a KKT point of the elastic problem.
-INLINE bool is_kkt_point(const Interior *ip, const Plan *plan) {
+OUTLINE bool is_kkt_point(const Interior *ip, const Plan *plan) {
   const real tolerance = tolerance_of(&ip->options);
   return kkt_residual(ip, plan) <= tolerance && ip->error.feasibility <= ip->options.constraint_tolerance;
 }
 
+INLINE bool needs_higher_penalty(const Interior *ip) {
+  return ip->error.least_price < LAST_PENALTY * larger(ip->size.own_cost, ip->size.first_cost);
+}
+
+// Whether hard rows give way, at about a KKT point of the elastic problem.
+INLINE bool is_least_infeasible(const Interior *ip, const Plan *plan) {
+  const real most = INFEASIBLE_ERROR * square_root(tolerance_of(&ip->options));
+  return is_finite(ip->error.least_price) && !ip->error.is_feasible &&
+         kkt_residual(ip, plan) <= most && ip->error.feasibility <= ip->options.constraint_tolerance;
+}
+
+INLINE bool is_unbounded(const Interior *ip, const Plan *plan) {
+  return plan->cost < -ip->size.first_cost / (EPSILON * EPSILON) - ip->constants;
+}
+
+// Whether the barrier is far below the mean complementarity, which jams the steps on the limits.
+INLINE bool is_off_centre(const Interior *ip, const Plan *plan) {
+  return CENTRALITY * (ip->error.gap + ip->error.excess_cost) > ip->mu * count_pairs(plan);
+}
+
 // Whether it solves the barrier problem closely enough to lower the barrier.
-INLINE bool is_centred(const Interior *ip, const Plan *plan) {
+OUTLINE bool is_centred(const Interior *ip, const Plan *plan) {
   const real most = BARRIER_ERROR * ip->mu;
   const real open = larger(most / penalised_size(ip), ip->options.constraint_tolerance);
   return ip->error.feasibility <= open && ip->error.largest_product <= most + ip->mu &&

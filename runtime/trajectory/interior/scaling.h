@@ -4,7 +4,7 @@
 #ifndef CODEGEN_INTERIOR_SCALING_H
 #define CODEGEN_INTERIOR_SCALING_H
 
-#include "trajectory/interior/evaluate.h"
+#include "trajectory/interior/expand.h"
 
 // Each variable's largest magnitude, and how far it travels. Zero counts as a control's origin.
 OUTLINE void measure_iterate(real peak[NZ], real travel[NZ], const Interior *ip, const Plan *plan) {
@@ -36,6 +36,15 @@ OUTLINE real strongest_pull(const Interior *ip, const Plan *plan) {
   return lane_max(largest);
 }
 
+// Rows that are all but infeasible have multipliers far above the cost's own slopes.
+OUTLINE void set_cost_size(Interior *ip, const Plan *plan, real own) {
+  Sizes *size = &ip->size;
+  size->own_cost = own;
+  size->cost = plan->is_real_time ? own : larger(own, PULL_SHARE * strongest_pull(ip, plan));
+  for (int i = NBOUNDS; i < NROWS; i++)
+    ip->delta[i] = PROXIMAL * size->row[i] / size->cost * size->row[i];
+}
+
 // Bring the sizes up to date with the iterate. The cost's is how much it changes if every variable
 // moves by as much as it travels.
 OUTLINE void resize(Interior *ip, const Plan *plan) {
@@ -50,7 +59,7 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
     size->cost_rounding += EPSILON * lane_sum(size->slope[j]) * peak[j];
   }
   size->stake = larger(change, LEAST_COST_SIZE * size->first_cost);
-  size->cost = larger(larger(size->stake, SIZE_SHARE * reach), LEAST_COST_SIZE * magnitude(plan->cost));
+  size->cost = larger(larger(size->stake, reach), LEAST_COST_SIZE * magnitude(plan->cost));
 
   for (int i = 0; i < NX; i++) size->defect_rounding[i] = ROUNDING * peak[i];
   for (int e = 0; e < NF_ENTRIES; e++) {
@@ -66,8 +75,7 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
     if (row > 0) size->row[i] = row;
     size->row_rounding[i] = ROUNDING * terms;
   }
-  size->own_cost = size->cost;
-  size->cost = larger(size->cost, PULL_SHARE * strongest_pull(ip, plan));
+  set_cost_size(ip, plan, size->cost);
 }
 
 // How far each variable must move: to close the defects, and to meet a row in it alone. `room` is
@@ -168,7 +176,7 @@ OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
   sizes->first_cost = larger(change, LEAST_COST_SIZE * magnitude(plan->cost));
   if (sizes->first_cost == 0) sizes->first_cost = 1;
   resize(ip, plan);
-  sizes->own_cost = sizes->first_cost, sizes->cost = larger(sizes->first_cost, PULL_SHARE * strongest_pull(ip, plan));
+  set_cost_size(ip, plan, sizes->first_cost);
 }
 
 // Whether the iterate has moved so far that the sizes, and all that was set by them, are too small.

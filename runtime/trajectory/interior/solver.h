@@ -2,7 +2,8 @@
 #ifndef CODEGEN_INTERIOR_SOLVER_H
 #define CODEGEN_INTERIOR_SOLVER_H
 
-#include "trajectory/interior/method.h"
+#include "trajectory/interior/real_time.h"
+#include "trajectory/interior/restarts.h"
 
 typedef struct {
   Options options;
@@ -43,6 +44,9 @@ OUTLINE void solver_shift(Solver *s) {
 OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   Plan *plan = &s->plan;
   Interior *ip = &s->interior;
+  const bool is_warm = ip->has_multipliers && !plan->is_restored;
+  const bool has_states = plan->is_usable || s->guess != GUESS_CONTROLS;
+  const bool is_far = is_warm && has_jumped(ip, plan, x);
   copy(plan->knot[0].z, x, NX_MODEL);
 #if NFREE > 0
   for (int k = 0; k <= plan->horizon; k++) {
@@ -51,11 +55,21 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   }
 #endif
   if (!plan->is_usable) keep_as_fallback(plan);
-  if (ip->has_multipliers && !plan->is_restored) return interior_resume(ip, plan, &s->options);
-  return interior_begin(ip, plan, &s->options, plan->is_usable || s->guess != GUESS_CONTROLS);
+  reset_progress(ip, plan, &s->options);
+  if (plan->is_real_time) begin_real_time(ip, plan, has_states, is_warm, is_far);
+  ip->was_real_time = plan->is_real_time;
+  if (plan->is_real_time) return STATUS_RUNNING;
+  return is_warm ? interior_resume(ip, plan, &s->options) : start_from_guess(ip, plan, has_states);
 }
 
-INLINE Status solver_iterate(Solver *s) { return interior_iterate(&s->interior, &s->plan); }
-INLINE Status solver_finish(Solver *s, Status status) { return interior_finish(&s->interior, &s->plan, status); }
+INLINE Status solver_iterate(Solver *s) {
+  if (s->plan.is_real_time) return real_time_iteration(&s->interior, &s->plan);
+  return interior_iterate(&s->interior, &s->plan);
+}
+
+INLINE Status solver_finish(Solver *s, Status status) {
+  if (s->plan.is_real_time) return finish_real_time(&s->interior, &s->plan, status);
+  return interior_finish(&s->interior, &s->plan, status);
+}
 
 #endif

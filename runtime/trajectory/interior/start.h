@@ -37,18 +37,19 @@ OUTLINE bool follow_dynamics(Plan *plan, int from) {
 }
 
 // Make the plan the iterate, and find its values.
-INLINE bool adopt_plan(Interior *ip, Plan *plan) {
+OUTLINE bool adopt_plan(Interior *ip, Plan *plan) {
   load_iterate(ip, plan);
   plan->cost = evaluate(ip, plan, 0, true);
   return is_finite(plan->cost);
 }
 
-// The slack with s y = mu that keeps a row's lean, compliance y - s. A row far from its limit thus
-// keeps its slack, and one that presses on it its multiplier.
-INLINE vreal centred_slack(const Row *r, real mu, real at_limit) {
-  const vreal lean = vsmaller(r->c, splat(0)) * (1 / at_limit) + vlarger(r->y, splat(0)) * (at_limit / mu);
+// The slack with s y = mu that keeps a row's lean, c + compliance y. A row far from its limit thus
+// keeps its slack, and one that presses on it its multiplier. `at_limit` is the slack at no lean,
+// the square root of mu times the compliance.
+INLINE vreal centred_slack(vreal c, vreal y, real mu, real at_limit) {
+  const vreal lean = c * (1 / at_limit) + vlarger(y, splat(0)) * (at_limit / mu);
   const vreal size = vsmaller(vfabs(lean), splat(FAR)), root = (size + vsqrt(size * size + 4)) / 2;
-  return choose(lean > 0, at_limit / root, vlarger(at_limit * root, -r->c * choose(lean < -FAR, splat(1), splat(0))));
+  return choose(lean > 0, at_limit / root, choose(lean < -FAR, -c, at_limit * root));
 }
 
 // Move the controls and free parameters inside their bounds, by their centred slacks.
@@ -61,7 +62,7 @@ INLINE void step_inside(Interior *ip, Plan *plan, real distance) {
       const Row *r = &block->row[i];
       const int j = row_column[i];
       const vreal range = box.high[j - NX_MODEL] - box.low[j - NX_MODEL];
-      const vreal slack = centred_slack(r, ip->mu, distance * ip->size.of[j]);
+      const vreal slack = centred_slack(r->c, r->y, ip->mu, distance * ip->size.of[j]);
       const vreal move = vsmaller(slack, distance * vsmaller(range, splat(ip->size.of[j]))) + r->c;
       block->z[j] -= (real)bound_sign[i] * only(is_on(r), vlarger(move, splat(0)));
     }
@@ -72,39 +73,45 @@ INLINE void step_inside(Interior *ip, Plan *plan, real distance) {
   }
 }
 
-// Put every row on its central path. `distance` is the slack of one at its limit, over its size.
-OUTLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
+// Put a row with no excess on its central path, at the slack s.
+INLINE void centre_plain_row(Row *r, real mu, vreal s) {
+  const vmask on = is_on(r);
+  r->s = choose(on, s, splat(1)), r->a = choose(on, mu / s, splat(1)), r->y = only(on, r->a);
+  r->b = splat(1), r->p = r->ds = r->dp = r->dy = splat(0);
+}
+
+// The same for an elastic row. A soft one that gives way keeps its excess.
+OUTLINE void centre_elastic_row(Row *r, const Interior *ip, int i, real at_limit) {
+  const vreal one = splat(1), price = price_of(ip, r, i), least = EPSILON * price;
+  const vreal broken = is_two_sided(i) ? vfabs(r->c) : r->c;
+  const vreal s = centred_slack(vsmaller(r->c, splat(0)), r->y, ip->mu, at_limit);
+  const vreal holding = vclamp(is_two_sided(i) ? r->y : ip->mu / s, -price / 2, price / 2);
+  const vreal giving = vlarger(price / 2, price - ip->mu / broken);
+  const vmask gives_way = (price == r->limit) & (broken > 0) & (vfabs(r->y) > price / 2);
+  const vreal y = choose(gives_way, choose(r->c > 0, giving, -giving), holding);
+  const vmask on = is_on(r);
+  r->y = only(on, y);
+  r->a = choose(on, is_two_sided(i) ? vlarger(price + y, least) : y, one);
+  r->b = choose(on, vlarger(price - y, least), one);
+  r->s = choose(on, is_two_sided(i) ? ip->mu / r->a : choose(gives_way, ip->mu / y, s), one);
+  r->p = choose(on, ip->mu / r->b, one);
+  r->ds = r->dp = r->dy = splat(0);
+}
+
+// `distance` is the slack of a row at its limit, over its size.
+INLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
   FOR_BLOCKS (plan) {
     FOR_ROWS (i, plan) {
       Row *r = &ip->block[first / LANES].row[i];
-      const vreal one = splat(1), price = price_of(ip, r, i);
-      const vmask on = is_on(r);
-      vreal s = centred_slack(r, ip->mu, distance * ip->size.row[i]), y;
-      if (is_bound(i)) y = ip->mu / (s = choose(r->c < 0, -r->c, s));
-      else if (is_two_sided(i)) y = vclamp(r->y, -price / 2, price / 2);
-      else y = vsmaller(ip->mu / s, price / 2);
-      if (!is_bound(i)) {
-        // A soft row that gives way keeps its excess.
-        const vreal broken = is_two_sided(i) ? vfabs(r->c) : r->c;
-        const vreal giving = vlarger(price / 2, price - ip->mu / broken);
-        const vmask gives_way = (price == r->limit) & (broken > 0) & (vfabs(r->y) > price / 2);
-        y = choose(gives_way, choose(r->c > 0, giving, -giving), y);
-        s = choose(gives_way, ip->mu / y, s);
-      }
-      const vreal a = is_two_sided(i) ? price + y : y;
-      const vreal b = is_bound(i) ? one : vlarger(price - y, EPSILON * price);
-      r->y = only(on, y), r->a = choose(on, is_two_sided(i) ? vlarger(a, EPSILON * price) : a, one);
-      r->b = choose(on, b, one);
-      r->s = choose(on, is_two_sided(i) ? ip->mu / r->a : s, one);
-      r->p = is_bound(i) ? splat(0) : choose(on, ip->mu / b, one);
-      r->ds = r->dp = r->dy = splat(0);
+      const real at_limit = distance * ip->size.row[i];
+      if (!is_bound(i)) centre_elastic_row(r, ip, i, at_limit);
+      else centre_plain_row(r, ip->mu, choose(r->c < 0, -r->c, centred_slack(r->c, r->y, ip->mu, at_limit)));
     }
   }
 }
 
-// The first price, unless a known multiplier calls for more.
-INLINE void set_prices(Interior *ip, const Plan *plan) {
-  ip->rho = larger(ip->first_penalty * ip->size.own_cost, PENALTY_GROWTH * strongest_pull(ip, plan));
+INLINE void set_prices(Interior *ip, real rho) {
+  ip->rho = rho;
   for (int i = 0; i < NROWS; i++) ip->price[i] = ip->rho / ip->size.row[i];
 }
 
@@ -112,9 +119,11 @@ INLINE void set_prices(Interior *ip, const Plan *plan) {
 OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
   const real distance = smaller(FIRST_BARRIER, ip->has_multipliers ? square_root(share) : share);
   ip->mu = share * ip->size.cost;
-  ip->regularisation = share < FIRST_BARRIER * LEAST_REGULARISATION ? 0 : FIRST_REGULARISATION * share / FIRST_BARRIER;
+  ip->regularisation = FIRST_REGULARISATION * share / FIRST_BARRIER;
+  if (ip->regularisation < LEAST_REGULARISATION) ip->regularisation = 0;
   if (!ip->keeps_widths) set_widths(ip, plan, share);
-  set_prices(ip, plan);
+  const real needed = PENALTY_GROWTH * strongest_pull(ip, plan);
+  set_prices(ip, larger(ip->first_penalty * ip->size.own_cost, needed));
   step_inside(ip, plan, distance);
   plan->cost = evaluate(ip, plan, 0, false);
   if (!is_finite(plan->cost)) return store_iterate(ip, plan), find_not_finite(plan, plan->knot[0].z);
@@ -145,14 +154,15 @@ OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
   return status;
 }
 
-// The most by which the iterate breaks the dynamics or a hard row, as a share of their sizes.
+// The most by which the iterate breaks the dynamics or a hard row, as a share of their sizes,
+// and the same for the rows of states alone.
 // `owed` is what the soft rows cost, and `gap` the sum of |y c| over those that do not give way.
 typedef struct {
-  real violation, owed, gap, astray;
+  real violation, owed, gap, of_states;
 } Standing;
 
 OUTLINE Standing measure_standing(const Interior *ip, const Plan *plan) {
-  vreal largest = splat(0), astray = splat(0), owed = splat(0), gap = splat(0);
+  vreal largest = splat(0), of_states = splat(0), owed = splat(0), gap = splat(0);
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
     for (int i = 0; i < NX_MODEL; i++)
@@ -161,12 +171,12 @@ OUTLINE Standing measure_standing(const Interior *ip, const Plan *plan) {
       const Row *r = &block->row[i];
       const vreal broken = beyond(is_two_sided(i) ? r->c : vlarger(splat(0), r->c), splat(ip->size.row_rounding[i]));
       largest = vlarger(largest, only(r->limit > LARGEST, broken) / ip->size.row[i]);
-      if (row_span[i] == SPAN_STATES) astray = vlarger(astray, only(r->limit > LARGEST, broken) / ip->size.row[i]);
+      if (row_span[i] == SPAN_STATES) of_states = vlarger(of_states, only(r->limit > LARGEST, broken) / ip->size.row[i]);
       owed += only(r->limit <= LARGEST, r->limit * broken);
       gap += vfabs(r->c * choose((r->limit <= LARGEST) & (broken > 0), r->limit - vfabs(r->y), r->y));
     }
   }
-  return (Standing){lane_max(largest), lane_sum(owed), lane_sum(gap), lane_max(astray)};
+  return (Standing){lane_max(largest), lane_sum(owed), lane_sum(gap), lane_max(of_states)};
 }
 
 // A start with multipliers takes as small a barrier as its KKT error allows.
@@ -182,44 +192,13 @@ INLINE Status start_warm_started(Interior *ip, Plan *plan) {
 }
 
 // Symmetric iterates stay symmetric, and may end on a saddle. So a cold start leaves its guess a little.
-INLINE Status start_afar(Interior *ip, Plan *plan, real share) {
+OUTLINE Status start_afar(Interior *ip, Plan *plan, real share) {
   real size[NU];
-  for (int a = 0; a < NU; a++) size[a] = ASYMMETRY * ip->size.of[NX + a];
+  for (int a = 0; a < NU; a++) size[a] = PERTURBATION * ip->size.of[NX + a];
   store_iterate(ip, plan);
   perturb_controls(plan, size);
   adopt_plan(ip, plan);
   return start_at_barrier(ip, plan, share);
-}
-
-// A small first barrier was a mistake if the steps jam on the limits.
-INLINE Status raise_barrier(Interior *ip, Plan *plan) {
-  const real share = BARRIER_RAISE * ip->start_share;
-  if (share < FIRST_BARRIER / 2) return start_at_barrier(ip, plan, share);
-  forget_multipliers(ip, plan);
-  return start_afar(ip, plan, FIRST_BARRIER);
-}
-
-// Go on with the sizes that the iterate has shown, and a barrier and a penalty to match.
-INLINE Status grow_sizes(Interior *ip, Plan *plan) {
-  Sizes *size = &ip->size;
-  const real before = size->cost, share = smaller(ip->mu / before, FIRST_BARRIER);
-  resize(ip, plan);
-  resize_kinks(ip, plan);
-  size->cost = larger(size->cost, before), size->first_cost = larger(size->first_cost, size->own_cost);
-  const real start_share = ip->start_share;
-  const Status status = start_at_barrier(ip, plan, share);
-  ip->start_share = start_share;
-  return status;
-}
-
-// Narrower kinks change the model's values and slopes.
-INLINE Status narrow_kinks(Interior *ip, Plan *plan) {
-  set_widths(ip, plan, ip->mu / ip->size.cost);
-  plan->cost = evaluate(ip, plan, 0, false);
-  const Status status = expand_or_step_aside(ip, plan, 0, has_curvature(ip, plan));
-  measure_errors(ip, plan);
-  ip->used_regularisation = INFINITE;
-  return status;
 }
 
 // A feasible guess may be near an optimum, which a large barrier would drive it away from.
@@ -228,23 +207,23 @@ OUTLINE Status start_from_guess(Interior *ip, Plan *plan, bool has_states) {
   bool is_rolled = !has_states && follow_dynamics(plan, 0);
   if (!has_states && !is_rolled) hold_start(plan);
   Status status = survey_plan(ip, plan, is_rolled);
-  bool is_astray = true;
+  bool is_wild = true;
   if (status == STATUS_RUNNING) {
     const Standing standing = measure_standing(ip, plan);
-    is_astray = standing.astray > ASTRAY;
+    is_wild = standing.of_states > WILD_ROLLOUT;
     if (standing.violation <= NEARLY_FEASIBLE) {
       keep_as_fallback(plan);
-      ip->guess_cost = plan->cost + standing.owed;
-      ip->guess_slack = FIRST_PENALTY * standing.violation * ip->size.cost + tolerance_of(&ip->options) * ip->size.stake;
+      ip->history.guess_cost = plan->cost + standing.owed;
+      ip->history.guess_slack = FIRST_PENALTY * standing.violation * ip->size.cost + tolerance_of(&ip->options) * ip->size.stake;
       if (!is_rolled || !has_fallen(plan)) return start_at_barrier(ip, plan, PROBING_BARRIER);
     }
   }
-  if (is_rolled && (is_astray || STARTS_AT_REST || has_fallen(plan))) {
+  if (is_rolled && (is_wild || has_fallen(plan))) {
     hold_start(plan);
     status = survey_plan(ip, plan, false);
     is_rolled = false;
   }
-  if (!AFFINE_CONSTRAINTS && !plan->is_usable) ip->second_start = is_rolled ? START_AT_REST : START_ROLLED;
+  if (!AFFINE_CONSTRAINTS && !plan->is_usable) ip->history.second_start = is_rolled ? START_AT_REST : START_ROLLED;
   return status == STATUS_RUNNING ? start_afar(ip, plan, FIRST_BARRIER) : status;
 }
 

@@ -11,6 +11,9 @@
 // The bounds of the controls and free parameters come first, and then the model's constraints.
 #define NROWS (NBOUNDS + NG)
 
+// Whether a real-time step's subproblem is more than a QP.
+#define HAS_BENDS (NBEND > 0 || NKINKS > 0)
+
 #ifdef HORIZON
 #define PER_LANES(Type, name) Type name[HORIZON + 1]
 #else
@@ -31,18 +34,20 @@ typedef struct {
 typedef struct {
   vreal z[NZ], costate[NX];
   vreal defect[NX];    // f(x, u) minus the next knot's state
-  vreal open[NX];
   vreal gradient[NZ];  // of the Lagrangian
   vreal G[SOME(NROW_ENTRIES)];
   vreal hessian[2][NKKT];  // by a Curving
   vreal dz[NZ], dcostate[NX];
   Row row[SOME(NROWS)];
+#if HAS_BENDS
+  vreal moved[NZ], cost_slope[NZ];  // a real-time step's iterate less z, and the gradient at z
+#endif
 #if NKINKS > 0
   vreal kink[NKINK_ARGUMENTS], kink_slope[NKINK_ARGUMENTS];
 #endif
 } Block;
 
-// Of the Lagrangian: Gauss-Newton's with the rows' upward curvature, or the whole.
+// Of the Lagrangian: Gauss-Newton's with the convex part of the rows' curvature, or the whole.
 typedef enum { CONVEX_HESSIAN, EXACT_HESSIAN } Curving;
 
 typedef enum { START_NONE, START_ROLLED, START_AT_REST } Start;
@@ -50,7 +55,8 @@ typedef enum { START_NONE, START_ROLLED, START_AT_REST } Start;
 // What the backward sweep leaves for the forward one, beside the gain K.
 typedef struct {
   Expansion expansion;
-  real k[NU], Vx[NX], Vxx[NX][NX];
+  real k[NU];
+  row Vx[STRIPS(NX)], Vxx[STRIPS(NX)][NX];
 } Stage;
 
 // Nothing is ever rescaled. Sizes enter only the norms, the regularisation and the parameters.
@@ -76,28 +82,40 @@ typedef struct {
   bool is_feasible;  // within the tolerances
 } Errors;
 
+// What restarts.h knows of the solve so far.
+typedef struct {
+  real guess_cost;   // of a cold start's guess if that is feasible, and else infinite
+  real guess_slack;  // what that cost may owe to the guess's own violations
+  real cost_before_nudge;
+  real first_violation;  // of the first start, if it ended infeasible
+  Start second_start;
+  bool is_retried;  // from the feasible guess
+} History;
+
 typedef struct {
   Options options;
   Sizes size;
   Errors error;
+  History history;
   Aside aside;
-  real mu;                    // the barrier
-  real rho, price[SOME(NROWS)];  // the penalty, and that over each row's size
-  real regularisation;        // of the next step
-  real used_regularisation;   // of the last
-  real decrement;             // the Lagrangian's slopes times the last Newton step
-  real step_size, most_residual;
-  real start_share;  // the barrier that a start chose, until it proves right
-  real residual;  // the scaled KKT error
-  real constants;
-  real guess_cost;  // of a cold start's guess if that is feasible, and else infinite
-  real guess_slack;  // what it may owe to its own violations
-  real cost_before_nudge;
-  Start second_start;
-  real first_violation, first_penalty;
-  int stand_ins;
-  Curving curving;  // of the last step
-  bool has_multipliers, keeps_widths, is_retried, was_convex;
+  real mu;           // the barrier
+  real start_share;  // the barrier that a start chose, over the cost's size, until it proves right
+  real gap_share;    // a real-time step's duality gap, over the cost at stake
+  real first_penalty, rho;
+  real price[SOME(NROWS)];  // rho over each row's size
+  real delta[SOME(NROWS)];  // how far a row gives way for a unit change in its multiplier
+  real regularisation;      // of the next step
+  real most_residual;
+  real constants;  // in the cost
+  int gauss_newton_steps;
+  int factorisations;  // of a real-time step
+  bool has_multipliers, keeps_widths, was_real_time;
+  // The last step.
+  Curving curving;
+  bool was_convex;
+  real used_regularisation, step_size;
+  real decrement;  // the Lagrangian's slopes times the Newton step
+  real residual;   // the scaled KKT error after it
 #if NFREE > 0
   real free_step[NFREE];
 #endif
@@ -154,10 +172,18 @@ INLINE vreal price_of(const Interior *ip, const Row *r, int i) {
   return vsmaller(r->limit, splat(ip->price[i]));
 }
 
-// How far the elastic row gives way for a unit change in its multiplier. It bounds the weight.
-INLINE real proximal(const Interior *ip, int i) {
-  return is_bound(i) ? 0 : PROXIMAL * ip->size.row[i] / ip->size.cost * ip->size.row[i];
+// Whether a row has an excess. In real time a hard inequality gives way by delta alone, since its
+// multiplier could not climb to the price in a few steps.
+INLINE bool has_excess(const Plan *plan, int i) {
+#if NG > 0
+  return i >= NBOUNDS && (!plan->is_real_time || is_equality[i - NBOUNDS] || is_soft[i - NBOUNDS]);
+#else
+  (void)plan, (void)i;
+  return false;
+#endif
 }
+
+INLINE real proximal(const Interior *ip, int i) { return is_bound(i) ? 0 : ip->delta[i]; }
 
 // What is left of a residual beyond its rounding.
 INLINE vreal beyond(vreal residual, vreal rounding) {

@@ -1,0 +1,106 @@
+// Where the interior point starts, and where it starts again: its first barrier may be too low, and
+// it may end on a saddle, above its feasible guess, or where the rows are only locally broken least.
+#ifndef CODEGEN_INTERIOR_RESTARTS_H
+#define CODEGEN_INTERIOR_RESTARTS_H
+
+#include "trajectory/interior/finish.h"
+#include "trajectory/interior/method.h"
+
+// A small first barrier was a mistake if the steps jam on the limits.
+INLINE Status raise_barrier(Interior *ip, Plan *plan) {
+  const real share = BARRIER_RAISE * ip->start_share;
+  if (share < FIRST_BARRIER / 2) return start_at_barrier(ip, plan, share);
+  forget_multipliers(ip, plan);
+  return start_afar(ip, plan, FIRST_BARRIER);
+}
+
+// The second-order condition: the exact Hessian has the right inertia without regularisation.
+INLINE bool is_minimum(Interior *ip, Plan *plan) {
+  if (ip->curving == EXACT_HESSIAN && ip->used_regularisation <= LEAST_REGULARISATION) return true;
+  weigh_rows(ip, plan);
+  return sweep_backward(ip, plan, EXACT_HESSIAN, LEAST_REGULARISATION * (penalised_size(ip) / ip->size.cost));
+}
+
+// Where the constraints are not affine, a cold start may end where they are broken least but not
+// met. So it gets one more try, from its controls' rollout or else with every state at the start.
+// The fallback has the guess until then, and the first result after.
+INLINE Status try_second_start(Interior *ip, Plan *plan, Status status) {
+  const Start start = ip->history.second_start;
+  const real violation = status == STATUS_INFEASIBLE ? ip->error.violation : INFINITE;
+  if (start == START_NONE) {
+    if (!(ip->history.first_violation < violation)) return status;
+    restore_plan(plan);
+    adopt_plan(ip, plan);
+    return STATUS_INFEASIBLE;
+  }
+  if (status == STATUS_INFEASIBLE) land_on_bounds(ip, plan);
+  restore_plan(plan);
+  for (int k = 0; k <= plan->horizon; k++)
+    for (int j = 0; j < NZ; j++) plan->knot[k].fallback[j] = AT_KNOT(ip, k, z[j]);
+  ip->history.second_start = START_NONE, ip->history.first_violation = violation;
+  ip->first_penalty *= PENALTY_GROWTH, ip->history.cost_before_nudge = INFINITE;
+  forget_multipliers(ip, plan);
+  if (start == START_AT_REST || !follow_dynamics(plan, 0)) hold_start(plan);
+  status = survey_plan(ip, plan, false);
+  return status == STATUS_RUNNING ? start_afar(ip, plan, FIRST_BARRIER) : status;
+}
+
+// What to do where the iterations have ended. A saddle is left, unless that failed to help before.
+// And a solve that did worse than its feasible guess goes back there, to stay near it.
+OUTLINE Status conclude(Interior *ip, Plan *plan, Status status) {
+  const real cost = plan->cost + ip->error.excess_cost;
+  const bool is_stationary = status == STATUS_CONVERGED || status == STATUS_INFEASIBLE;
+  if (is_stationary && is_worse(ip->history.cost_before_nudge, cost, &ip->options) && !is_minimum(ip, plan)) {
+    ip->history.cost_before_nudge = cost;
+    return start_afar(ip, plan, NUDGED_BARRIER);
+  }
+  const bool is_better = status == STATUS_CONVERGED && !is_worse(plan->cost + ip->error.soft_cost, ip->history.guess_cost + ip->history.guess_slack, &ip->options);
+  if (is_better) return status;
+  if (!is_finite(ip->history.guess_cost)) return try_second_start(ip, plan, status);
+  restore_plan(plan);
+  forget_multipliers(ip, plan);
+  if (ip->history.is_retried) return load_iterate(ip, plan), STATUS_STALLED;
+  ip->history.is_retried = true;
+  status = survey_plan(ip, plan, false);
+  return status == STATUS_RUNNING ? start_at_barrier(ip, plan, PROBING_BARRIER * SHORT_STEP) : status;
+}
+
+// Whether a first start has had its time, and is still far from feasible.
+INLINE bool is_hopeless(const Interior *ip, const Plan *plan) {
+  return ip->history.second_start != START_NONE && plan->iterations >= MOST_INFEASIBLE_ITERATIONS &&
+         !ip->error.is_feasible && ip->mu > PROBING_BARRIER * ip->size.cost;
+}
+
+OUTLINE Status interior_iterate(Interior *ip, Plan *plan) {
+  const bool may_raise_barrier = ip->start_share < FIRST_BARRIER && !ip->history.is_retried;
+  const Status status = newton_iteration(ip, plan);
+  if (status != STATUS_RUNNING) return conclude(ip, plan, status);
+  if (may_raise_barrier && ip->step_size < SHORT_STEP) return raise_barrier(ip, plan);
+  return is_hopeless(ip, plan) ? conclude(ip, plan, STATUS_STALLED) : status;
+}
+
+INLINE void reset_progress(Interior *ip, Plan *plan, const Options *options) {
+  ip->options = *options, ip->aside.tries = ip->gauss_newton_steps = 0;
+  ip->history = (History){
+      .guess_cost = INFINITE, .cost_before_nudge = INFINITE, .first_violation = INFINITE};
+  ip->residual = INFINITE, ip->step_size = 0, ip->first_penalty = FIRST_PENALTY;
+  ip->constants = cost_constants(plan);
+}
+
+// Start from the plan, with the multipliers that the iterate has.
+OUTLINE Status interior_resume(Interior *ip, Plan *plan, const Options *options) {
+  reset_progress(ip, plan, options);
+  const Status status = survey_plan(ip, plan, false);
+  return status == STATUS_RUNNING ? start_warm_started(ip, plan) : status;
+}
+
+// Go on from where box-QP DDP got stuck, whose guess the plan's fallback still has.
+OUTLINE Status interior_take_over(Interior *ip, Plan *plan, const Options *options, real guess_cost) {
+  reset_progress(ip, plan, options);
+  ip->history.guess_cost = guess_cost;
+  forget_multipliers(ip, plan);
+  const Status status = survey_plan(ip, plan, false);
+  return status == STATUS_RUNNING ? start_at_barrier(ip, plan, FIRST_BARRIER) : status;
+}
+
+#endif

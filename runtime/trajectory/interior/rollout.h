@@ -1,0 +1,108 @@
+// The line search of a real-time step. It rolls the true dynamics out under the step's feedback,
+//
+//   u = clamp(u_plan + alpha k + K dx),
+//
+// with a length alpha in each lane, and judges by the cost plus the price of the broken rows.
+#ifndef CODEGEN_INTERIOR_ROLLOUT_H
+#define CODEGEN_INTERIOR_ROLLOUT_H
+
+#include "trajectory/interior/finish.h"
+
+enum { HALVINGS = 4 };
+static const real halvings[HALVINGS + 16] = {REAL(1.0), REAL(0.5), REAL(0.25), REAL(0.125)};
+
+typedef struct {
+  vreal cost, merit;
+  vreal broken;  // the most by which any constraint is
+} Rollouts;
+
+#if NG > 0
+// Of the constraints from `from` to `to`, whose values at knot k are g.
+INLINE void price_rows(Rollouts *out, const Interior *ip, int k, const vreal *g, int from, int to) {
+  for (int i = from; i < to; i++) {
+    const Row *r = &ip->block[k / LANES].row[NBOUNDS + i];
+    const real limit = LANE(r->limit, k % LANES);
+    const vreal broken = breach(g[i - from], i);
+    if (!any_outside(broken, 0, 0) || !(limit > 0)) continue;
+    out->merit += (is_finite(limit) ? limit : MERIT_WEIGHT * magnitude(LANE(r->y, k % LANES))) * broken;
+    out->broken = vlarger(out->broken, broken);
+  }
+}
+#endif
+
+// The first lane's states and controls go to the plan, if it `is_kept`.
+OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict plan, vreal alpha,
+                           bool is_kept) {
+  const int N = plan->horizon;
+  vreal z[NZ], p[P_SIZE], f[NX], l;
+  Rollouts sum = {splat(0), splat(0), splat(0)};
+#if NG > 0
+  vreal g[NG], price[NG];
+#endif
+  load_shared(p, plan);
+  FOR_STATES (int i = 0; i < NX; i++) z[i] = splat(AT_KNOT(ip, 0, z[i]));
+#if NFREE > 0
+  for (int i = 0; i < NFREE; i++) {
+    const vreal chosen = z[NX_MODEL + i] + alpha * ip->free_step[i];
+    z[NX_MODEL + i] = vclamp(chosen, splat(free_min[i]), splat(free_max[i]));
+  }
+#endif
+  for (int k = 0; k < N; k++) {
+    Knot *knot = &plan->knot[k];
+    vreal u[NU];
+    FOR_CONTROLS (int a = 0; a < NU; a++) u[a] = AT_KNOT(ip, k, z[NX + a]) + alpha * ip->stage[k].k[a];
+    FOR_STATES (int i = 0; i < NX; i++) {
+      const vreal dx = z[i] - AT_KNOT(ip, k, z[i]);
+      FOR_CONTROLS (int a = 0; a < NU; a++) u[a] += knot->K[a][i] * dx;
+    }
+    FOR_CONTROLS (int a = 0; a < NU; a++) {
+      sum.cost += u[a] - u[a];  // which shows a state or a gain that is not finite
+      z[NX + a] = vclamp(u[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
+    }
+    if (is_kept) FOR_STATES (int j = 0; j < NZ; j++) knot->z[j] = LANE(z[j], 0);
+    load_stage(p, plan, k);
+    advance(f, &l, z, p, &plan->integrator);
+#if NG > 0
+    model_constraints(g, price, z, p);
+    price_rows(&sum, ip, k, g, 0, NG_STAGE);
+#endif
+    sum.cost += l;
+    FOR_STATES (int i = 0; i < NX; i++) z[i] = f[i];
+  }
+  for (int i = 0; i < NX; i++) {
+    sum.cost += z[i] - z[i];
+    if (is_kept) plan->knot[N].z[i] = LANE(z[i], 0);
+  }
+  load_stage(p, plan, N);
+  model_terminal_cost(&l, z, p);
+#if NG > 0
+  model_terminal_constraints(g, price, z, p);
+  price_rows(&sum, ip, N, g, NG_CONTROL, NG);
+#endif
+  sum.cost += l, sum.merit += sum.cost;
+  *out = sum;
+}
+
+// Halve the step while that pays, and make the best rollout the plan. Returns its length.
+OUTLINE real search_rollouts(Interior *ip, Plan *plan, bool has_step) {
+  Rollouts kept, others;
+  for (int k = 0; k < plan->horizon && !has_step; k++) {
+    memset(plan->knot[k].K, 0, sizeof plan->knot[k].K);
+    memset(ip->stage[k].k, 0, sizeof ip->stage[k].k);
+  }
+  roll_out_step(&kept, ip, plan, has_step ? vload(halvings) : splat(0), true);
+  others = kept;
+  int best = 0;
+  for (real least = LANE(kept.merit, 0); has_step && best + 1 < HALVINGS; best++) {
+    const int lane = (best + 1) % LANES;
+    if (lane == 0) roll_out_step(&others, ip, plan, vload(halvings + best + 1), false);
+    if (is_finite(least) && !(LANE(others.merit, lane) < least - ROUNDING * magnitude(least))) break;
+    least = LANE(others.merit, lane);
+  }
+  if (best > 0) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);
+  plan->cost = LANE(kept.cost, 0) + 0 * LANE(kept.merit, 0), plan->violation = 0;
+  ip->error.is_feasible = !(LANE(kept.broken, 0) > 0 && settle_plan(ip, plan));
+  return has_step ? halvings[best] : 0;
+}
+
+#endif

@@ -1,0 +1,127 @@
+// The subproblem of a real-time step: the cost's convex model, the linearised dynamics, and the rows.
+//
+// It takes the Newton steps of newton.h, toward one point of the central path. Each starts from the
+// linearisation point z, so the last one's k and K are a whole plan, however early the budget ends.
+#ifndef CODEGEN_INTERIOR_SUBPROBLEM_H
+#define CODEGEN_INTERIOR_SUBPROBLEM_H
+
+#include "trajectory/interior/start.h"
+
+#if HAS_BENDS
+
+// gradient -= M moved,  for one entry of a symmetric matrix M.
+INLINE void take_slope_back(Block *block, int place, vreal entry) {
+  const int i = kkt_row[place], j = kkt_column[place];
+  block->gradient[i] -= entry * block->moved[j];
+  if (i != j) block->gradient[j] -= entry * block->moved[i];
+}
+
+// Rows that are curved, and kinks, are cheap to expand, and their first expansion holds only nearby.
+// So expand them about the iterate z + moved, and carry that expansion back to z. `alpha` is the
+// last step's length, and 0 before the first.
+OUTLINE void expand_bends(Interior *ip, const Plan *plan, real alpha) {
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    vreal z[NZ], p[P_SIZE], bend[SOME(NBEND)];
+    vreal *H = block->hessian[CONVEX_HESSIAN], *first_H = block->hessian[EXACT_HESSIAN];
+    if (alpha == 0) {
+      memset(block->moved, 0, sizeof block->moved);
+      memcpy(block->cost_slope, block->gradient, sizeof block->gradient);
+      memcpy(first_H, H, sizeof block->hessian[0]);
+    }
+    for (int j = 0; j < NZ; j++) z[j] = block->z[j] + block->moved[j];
+    load_parameters(p, ip, plan, first);
+    if (NKINKS > 0 && alpha > 0) {
+      update_kinks(ip, block, z, p, alpha);
+      load_kinks(p, ip, block);
+      memset(block->gradient, 0, sizeof block->gradient);
+      memset(H, 0, sizeof block->hessian[0]);
+      if (first < plan->horizon) expand_stages_of(block, ip, plan, first, z, p);
+      if (first + LANES > plan->horizon) expand_last_knot(block, plan, first, z, p, CONVEX_HESSIAN);
+      for (int place = 0; place < NKKT; place++) take_slope_back(block, place, H[place]);
+    } else if (alpha > 0) {
+      memcpy(block->gradient, block->cost_slope, sizeof block->gradient);
+      for (int e = 0; e < NBEND; e++) H[bend_place[e]] = first_H[bend_place[e]];
+    }
+    if (alpha > 0) {
+      expand_rows(block, z, p);
+      FOR_ROWS (i, plan) {
+        FOR_ENTRIES (e, i) block->row[i].c -= block->G[e] * block->moved[row_column[e]];
+      }
+    }
+    if (NBEND > 0) bend_rows(bend, block, z, p);
+    for (int e = 0; e < NBEND; e++) {
+      const vreal entry = convex_part(bend, e);
+      H[bend_place[e]] += entry, take_slope_back(block, bend_place[e], entry);
+    }
+  }
+}
+
+// Move the iterate, and set the rows there. Returns whether they hold, and the kinks have settled.
+OUTLINE bool follow_bends(Interior *ip, const Plan *plan, real alpha) {
+  bool is_settled = true;
+  FOR_BLOCKS (plan) {
+    Block *block = &ip->block[first / LANES];
+    vreal z[NZ], p[P_SIZE];
+    Box box;
+    for (int j = 0; j < NZ; j++) {
+      block->moved[j] += alpha * (block->dz[j] - block->moved[j]);
+      z[j] = block->z[j] + block->moved[j];
+    }
+    load_parameters(p, ip, plan, first);
+    load_box(&box, p);
+    evaluate_rows(block, plan, first, z, p, &box, false);
+    is_settled &= are_kinks_settled(ip, block, z, p, knots_from(first) <= (real)plan->horizon);
+    FOR_ROWS (i, plan) {
+      const Row *r = &block->row[i];
+      const vreal broken = is_two_sided(i) ? vfabs(r->c + r->s - r->p) : r->c - r->p;
+      const real allowed = is_two_sided(i) ? CURVED_EQUALITY * ip->size.row[i] : 0;
+      if (!is_bound(i)) is_settled &= !any(broken > allowed + ip->delta[i] * vfabs(r->dy));
+    }
+  }
+  return is_settled;
+}
+
+#else
+
+#define expand_bends(ip, plan, alpha) (void)(alpha)
+#define follow_bends(ip, plan, alpha) true
+
+#endif
+
+INLINE void step_rows(Interior *ip, const Plan *plan, Lengths length) {
+  FOR_BLOCKS (plan) {
+    FOR_ROWS (i, plan) {
+      Row *r = &ip->block[first / LANES].row[i];
+      const vreal dy = length.dual * r->dy;
+      r->s += length.primal * r->ds, r->y += dy, r->a += dy;
+      if (has_excess(plan, i)) r->p += length.primal * r->dp, r->b -= dy;
+    }
+  }
+}
+
+// Returns STATUS_CONVERGED after a full step, STATUS_MAX_ITERATIONS if the budget ends before that,
+// and STATUS_NOT_CONVEX if the last factorisation failed, which leaves no step.
+OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
+  Status status = STATUS_MAX_ITERATIONS;
+  real alpha = 0;
+  for (int count = 0; count < ip->options.qp_iterations; count++) {
+    if (status != STATUS_NOT_CONVEX) {
+      expand_bends(ip, plan, alpha);
+      weigh_rows(ip, plan);
+    }
+    ip->factorisations++;
+    if (!sweep_backward(ip, plan, CONVEX_HESSIAN, ip->regularisation) || !sweep_forward(ip, plan)) {
+      ip->regularisation = larger(REGULARISATION_UP * ip->regularisation, RETRY_REGULARISATION);
+      status = STATUS_NOT_CONVEX;
+      continue;
+    }
+    const Lengths length = expand_step(ip, plan);
+    step_rows(ip, plan, length);
+    alpha = larger(length.primal, SMALLEST), status = STATUS_MAX_ITERATIONS;
+    if (follow_bends(ip, plan, alpha) && alpha == 1 && length.dual == 1) return STATUS_CONVERGED;
+  }
+  return status;
+}
+
+#endif
