@@ -6,7 +6,6 @@
 #define CODEGEN_CONSTRAINTS_H
 
 #include "plan.h"
-#include "tolerances.h"
 
 // The knots at which a row holds: all but the last, all but the first, or only the last.
 typedef enum { SPAN_CONTROLS, SPAN_STATES, SPAN_END } Span;

@@ -2,6 +2,7 @@
 #ifndef CODEGEN_PLAN_H
 #define CODEGEN_PLAN_H
 
+#include "defaults.h"
 #include "dynamics.h"
 #include "status.h"
 
@@ -100,9 +101,6 @@ OUTLINE Status update_bounds(Plan *plan) {
   }
   return status;
 }
-
-// A `control` with at most this many iterations takes real-time steps.
-#define REAL_TIME_ITERATIONS 10
 
 INLINE void allow_iterations(Plan *plan, int count, bool is_control) {
   plan->iterations_allowed = count;

@@ -1,4 +1,4 @@
-"""Folders that a release built keep opening. Those in fixtures/ are from commit 3e31579, for SSE2."""
+"""Folders that a release built keep opening. The fixtures are from commit 3e31579, for SSE2."""
 
 import tarfile
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 With F = [A B] and a costate:
 
-    lz = grad l        H = the convex part of hess l        C = hess (costate'f) + the rest of hess l
+    lz = grad l      H = the convex part of hess l      C = hess (costate'f) + the rest of hess l
 
 `split` tells the two parts of a cost's Hessian apart. H also takes the running cost's at the
 integrator's points as if they were linear in z. H + C is exact.

@@ -36,7 +36,9 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
     y = ca.SX.sym("y", excess.numel())
     bend = _row_curvature(excess, y, z)
     bend = ca.SX(ca.project(bend, bend.sparsity() + _diagonal_beside(bend.sparsity())))
-    bend_slots = {place: e for e, place in enumerate(zip(*bend.sparsity().get_triplet(), strict=True))}
+    bend_slots = {
+        place: e for e, place in enumerate(zip(*bend.sparsity().get_triplet(), strict=True))
+    }
     patterns = {"hessian": first.hessian, "terminal": first.terminal, "bend": bend.sparsity()}
     patterns |= {} if curvature is None else {"curvature": curvature}
     whole = ca.tril(ca.DM(G.sparsity(), 1) @ ca.DM(G.sparsity(), 1).T).sparsity()

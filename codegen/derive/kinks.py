@@ -2,7 +2,7 @@
 
 Each is a norm |r| of some arguments r, and becomes ρ = sqrt(r·r + ε²). The solver takes the width
 ε to zero along with its barrier. Newton's method on ρ alone overshoots wildly, so a kink also has a
-dual variable w for its slope r / ρ, as a constraint has a multiplier. That changes only the Hessian:
+dual variable w for its slope r / ρ, as a constraint has a multiplier. Only the Hessian changes:
 
     (I - r rᵀ / ρ²) / ρ    becomes    (I - w rᵀ / ρ) / ρ
 
@@ -31,6 +31,8 @@ _OPERATIONS = {"fabs", "fmin", "fmax", "hypot", "sqrt", "corners"}
 _EDGED = {"sqrt", "log", "log1p", "pow", "constpow", "asin", "acos", "acosh", "atanh"}
 # This many widths from a kink, rounding it off changes nothing, and squares still fit a float.
 _FAR = 1e9
+# A constant this small under a norm's root only pads it, and Newton's method fares as on a kink.
+_PAD = 1e-3
 
 
 class Smoothed(NamedTuple):
@@ -104,7 +106,8 @@ class _Smoother:
         if not graph.operations(expression) & _OPERATIONS:
             return expression
         replay, problem = graph.Replay(expression), self._problem
-        shape = _Shape(replay.nodes, replay.outputs, replay.depending_on(problem.z))
+        takes_pads = not is_integrated and bool(problem.constraints or problem.free_states)
+        shape = _Shape(replay.nodes, replay.outputs, replay.depending_on(problem.z), takes_pads)
         moving = ca.vertcat(problem.x[: problem.x.numel() - problem.free_states], problem.time)
         moves = replay.depending_on(moving)
 
@@ -156,7 +159,9 @@ class _Smoother:
         )
         share = (x - left) / (right - left)
         fade, is_left = share**2 * (3 - 2 * share), share < 0.5
-        nearest = x - ca.if_else(is_left, left, right)
+        # The sign alternates from knot to knot, so that the argument is continuous between them.
+        sign = tables.entry((-1.0) ** np.arange(len(knots) - 1), index)
+        nearest = sign * ca.if_else(is_left, x - left, right - x)
         width, term = self._add(nearest, has_dual, float(np.diff(knots).min()) / 4)
         return (
             left_jump * (1 - fade) * _excess(x - left, width)
@@ -179,7 +184,10 @@ def _excess(distance: ca.SX, width: ca.SX) -> ca.SX:
 class _Shape:
     """Which nodes of a graph are kinks."""
 
-    def __init__(self, nodes: list[graph.Node], outputs: list[int], varies: list[bool]) -> None:
+    def __init__(
+        self, nodes: list[graph.Node], outputs: list[int], varies: list[bool], takes_pads: bool
+    ) -> None:
+        self._takes_pads = takes_pads
         self._nodes, self._outputs, self._varies = nodes, set(outputs), varies
         self._users: list[list[int]] = [[] for _ in nodes]
         for index, node in enumerate(nodes):
@@ -217,6 +225,8 @@ class _Shape:
                 pending.append((args[1 if factors[0] else 0], weight * max(factors)))
             elif op == "div" and factors[1]:
                 pending.append((args[0], weight / factors[1]))
+            elif self._takes_pads and self._is_positive(at) and self._nodes[at].value <= _PAD:
+                found.append((at, math.sqrt(weight / self._nodes[at].value)))
             else:
                 return []
         return found
@@ -238,7 +248,7 @@ class _Shape:
         return op == "sq" or (is_power and self._nodes[args[1]].value >= 2)
 
     def _is_damped(self, kink: int, zeros: set[int]) -> bool:
-        """Whether each use multiplies it by what is zero on it, so that slopes are smooth: v |v|."""
+        """Whether each use multiplies it by what is zero on it, as in v |v|, which is smooth."""
         pending = [kink]
         while pending:
             if (index := pending.pop()) in self._outputs:

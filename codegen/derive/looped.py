@@ -9,8 +9,8 @@ from codegen.arrays import Array
 from codegen.derive.calculus import differentiable
 from codegen.derive.code import Entry, ModelCode, Routine, Table
 from codegen.derive.slopes import Slope
-from codegen.derive.squares import Split
 from codegen.derive.sparse import Packed, pack, pattern_tables, stored
+from codegen.derive.squares import Split
 from codegen.model.integrators import TABLEAUS
 from codegen.model.problem import Problem
 

@@ -45,7 +45,7 @@ def trajectory(
         "INTERIOR": 0,
         "CHEAP_CURVATURE": is_cheap and hessian != "gauss-newton",
         "HAS_ROOTS": any(_ROOTS & set(names) for names in problem.description.singular.values()),
-        "EVERY_CONTROL_COSTS": every_control_costs(problem),
+        "EVERY_CONTROL_COSTS": _every_control_costs(problem),
     }
     code = values(problem, precision) | first.code | kink_code | ModelCode(sizes)
     curvature = None
@@ -57,7 +57,7 @@ def trajectory(
     return code | _cost_constants(problem) | _multipliers(problem)
 
 
-def every_control_costs(problem: Problem) -> bool:
+def _every_control_costs(problem: Problem) -> bool:
     """Whether the cost is curved in each. Or else Gauss-Newton's Quu may be all but singular."""
     return all(ca.which_depends(problem.stage_cost + problem.running_cost, problem.u, 2, False))
 

@@ -17,7 +17,7 @@ from codegen.embedded.amalgamate import Amalgamation
 from codegen.embedded.memory import publish_types
 from codegen.embedded.parts import Core, Export, Request
 from codegen.embedded.probes import find_probes
-from codegen.embedded.recording import TO_CONVERGE, record
+from codegen.embedded.recording import record
 from codegen.embedded.solvers import distinct_rows
 from codegen.embedded.tokens import CAPITAL_PREFIX, PREFIX
 from codegen.emit.literals import literal
@@ -76,7 +76,6 @@ def assemble(core: Core, request: Request, name: str) -> Export:
         "guess": distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
         "recording": recording,
         "probes": find_probes(core, recording, request),
-        "to_converge": TO_CONVERGE,
         "roughly": lambda values: [float(f"{value:.1e}") for value in values],
         "numbers": numbers,
         "table": table,

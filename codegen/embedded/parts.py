@@ -43,8 +43,6 @@ class Core:
     cold_iterations: int | None = None
     # Of the probes, in turn. Without any, the self-test has none.
     probe_iterations: Sequence[int] = ()
-    # Whether a cold start from x at the time t goes another way in the export than in the solver.
-    starts_otherwise: Callable[[Solver, Array, float], bool] = lambda solver, x, t: False
     control_slack: float = 0  # how far apart, of full scale, two equally good controls may be
     desktop_call: str = ""  # how Python makes the reference, for the header
     has_setters: bool = True  # or else the parameters keep their exported values

@@ -14,7 +14,7 @@ import numpy as np
 
 from codegen.arrays import Array
 from codegen.embedded.parts import Core, Request
-from codegen.embedded.recording import TO_CONVERGE, Recording
+from codegen.embedded.recording import Recording
 from codegen.embedded.rounding import RESIDUE, Rounding, scale_of
 from codegen.errors import SolveError
 from codegen.solution import Solution
@@ -50,22 +50,18 @@ class Probes:
     parameters: Mapping[str, Array]  # half of the probes have these
     stages: list[int]  # of the plan, which are read
     offset: Array  # a gain is compared by what it makes of this change in the state
-    # Where the first guess runs away, each begins with a call that converges from this state.
-    warm_up: Array | None
 
 
 def find_probes(core: Core, recording: Recording, request: Request) -> Probes:
     rounding = Rounding(request.precision)
     solver, random = core.reference(), np.random.default_rng(0)
     last = solver.horizon - 1 if core.compares_cost else 0
-    first = recording.steps[0]
     ranges = _ranges(np.array([step.x for step in recording.steps]))
     found = Probes(
         [],
         _other_parameters(solver, random, rounding) if core.has_setters else {},
         sorted({0, last // 2, last}),
         rounding.rounded(ranges * random.uniform(0.05, 0.1, len(ranges))),
-        first.x if core.starts_otherwise(solver, first.x, first.t) else None,
     )
     for index in range(min(_MOST, request.steps) if core.probe_iterations else 0):
         near = recording.steps[random.integers(len(recording.steps))]
@@ -89,8 +85,6 @@ def _settled(probe: Probe, core: Core, probes: Probes, rounding: Rounding) -> Pr
 
     def run(solver: Solver, x: Array) -> tuple[Array, Array]:
         solver.reset()
-        if probes.warm_up is not None:
-            solver.control(probes.warm_up, TO_CONVERGE, probe.t)
         solver.control(x, probe.iterations, probe.t)
         return _observe(solver, probe.t, core, probes)
 
@@ -98,8 +92,6 @@ def _settled(probe: Probe, core: Core, probes: Probes, rounding: Rounding) -> Pr
         return run(solver, x)[0]
 
     solver = prepared(core.reference)
-    if probes.warm_up is None and core.starts_otherwise(solver, probe.x, probe.t):
-        return None
     try:
         expected, scale = run(solver, probe.x)
         gains = _plan(solver).K

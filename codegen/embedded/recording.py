@@ -25,7 +25,6 @@ from codegen.solvers.evaluation import Evaluator, Values
 
 _REPLAYS = 8
 _COLD_STARTS = 5
-TO_CONVERGE = 1000
 # Relative to each quantity's scale.
 _TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
 _MODEL_TOLERANCE = {"float32": 1e-6, "float64": 1e-11}
@@ -63,7 +62,7 @@ class Recording:
 def record(core: Core, request: Request) -> Recording:
     solver, rounding = core.reference(), Rounding(request.precision)
     calls = _closed_loop(core, request, rounding)
-    again = calls[0 if calls[0].iterations else 1 :: len(calls) // _COLD_STARTS + 1]
+    again = calls[1 :: len(calls) // _COLD_STARTS + 1]
     calls += [_Call(True, core.cold_iterations or 0, call.t, call.x) for call in again]
     states = np.array([call.x for call in calls])
     outputs, next_states, may_fork = _replay(core, core.reference, calls, states)
@@ -80,7 +79,6 @@ def record(core: Core, request: Request) -> Recording:
     cost_tolerance = least + _SPREADS * spread[:, -1]
     is_unsettled = ~(tolerance <= _WIDEST)
     is_unsettled |= list(map(core.is_close_call, states, outputs[:, :-1]))
-    is_unsettled |= [c.is_cold and core.starts_otherwise(solver, c.x, c.t) for c in calls]
     tolerance[is_unsettled] = cost_tolerance[is_unsettled] = 0
 
     steps = []
@@ -135,16 +133,13 @@ def _closed_loop(core: Core, request: Request, rounding: Rounding) -> list[_Call
     calls: list[_Call] = []
     while len(calls) < request.steps and (len(calls) < 2 or np.abs(x).max() <= limit):
         x, t = rounding.rounded(x), float(rounding.rounded(t))
-        # Two ways to start meet at the optimum, and the loop goes on from there.
-        is_short = not calls and solver.options["max_iterations"] < TO_CONVERGE
-        iterations = TO_CONVERGE if is_short and core.starts_otherwise(solver, x, t) else 0
         try:
-            u = solver.control(x, iterations or None, t)
+            u = solver.control(x, None, t)
         except SolveError as error:
             if calls:
                 break
             raise SolveError(f"{error} The self-test needs a start that works: see --x0.") from None
-        calls.append(_Call(not calls, iterations, t, x))
+        calls.append(_Call(not calls, 0, t, x))
         stage = model.values(x, u, solver.planned_parameters, t)
         x, t = stage.f, t + float(stage.dt)
     return calls

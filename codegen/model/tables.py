@@ -36,7 +36,7 @@ def entry(values: Array, index: Any) -> Any:
 
 
 def corners(knots: Array, jumps: Array, x: Any) -> Any:
-    """Zero. Added to a table's value, it tells the solver by how much the slope jumps, and where."""
+    """Zero. Added to a table's value, it tells the solver where the slope jumps, and how far."""
     reader = _reader("corners", np.append(knots, jumps), lambda array, x: ca.low(array, x) < 0)
     return read(reader, x)
 

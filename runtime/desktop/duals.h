@@ -60,7 +60,7 @@ INLINE void write_interior_duals(double *out, const Interior *ip, const Plan *pl
   for (int k = 0; k <= N; k++, multiplier += NRELATIONS) {
     for (int i = 0; i < NX; i++)
       *(i < NX_MODEL ? costate++ : own++) = (double)costate_at(ip, plan, k, i);
-    for (int i = 0; i < NROWS; i++) *own++ = (double)AT_KNOT(ip, k, row[i].y);
+    for (int i = 0; i < NROWS; i++) *own++ = (double)AT_KNOT(ip, k, rows[i].y);
 #if NRELATIONS > 0
     for (int j = 0; j < NRELATIONS; j++)
       if (relation_row[j] >= 0) multiplier[j] += own[NBOUNDS + relation_row[j] - NROWS];
@@ -79,7 +79,7 @@ INLINE void read_interior_duals(Interior *ip, const Plan *plan, const double *in
       const double value = i < NX_MODEL ? *costate++ : *own++;
       AT_KNOT(ip, k, costate[i]) = k > 0 ? (real)value : 0;
     }
-    for (int i = 0; i < NROWS; i++) AT_KNOT(ip, k, row[i].y) = (real)*own++;
+    for (int i = 0; i < NROWS; i++) AT_KNOT(ip, k, rows[i].y) = (real)*own++;
   }
 #if NKINKS > 0
   read_reals(ip->width, own, NKINKS);

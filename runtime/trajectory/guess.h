@@ -59,22 +59,33 @@ COLD void perturb_singular_guess(Plan *plan) {
 // taken a few roundings aside, where they are huge but multiply a change that is zero.
 typedef struct {
   int tries;
+  int last;  // of the knots at which they are
+  bool is_perturbed;
 #if HAS_ROOTS
   real offset[NZ];
 #endif
 } Aside;
 
-INLINE void step_aside(vreal z[NZ], const Aside *aside) {
+INLINE void step_aside(vreal z[NZ], const vreal p[P_SIZE], const Aside *aside) {
 #if HAS_ROOTS
-  for (int j = 0; j < NZ && aside->tries; j++) z[j] += aside->offset[j];
+  for (int j = 0; j < NZ && aside->tries; j++)
+    z[j] = choose(p[P_STAGE] <= (real)aside->last, z[j] + aside->offset[j], z[j]);
 #else
-  (void)z, (void)aside;
+  (void)z, (void)p, (void)aside;
 #endif
+}
+
+// Whether a value or a derivative that is not finite calls for other controls. They get one try.
+INLINE bool should_perturb(Aside *aside, const Plan *plan, Status status) {
+  const bool is_of_start = status == STATUS_DERIVATIVE_NOT_FINITE && plan->fault.stage == 0;
+  if (aside->is_perturbed || (is_of_start && aside->tries == 0 && HAS_ROOTS)) return false;
+  return aside->is_perturbed = true;
 }
 
 #if HAS_ROOTS
 // Toward the rest of the plan, which is in the root's domain, and failing that the other way.
 COLD bool try_other_side(Aside *aside, const Plan *plan) {
+  if (plan->fault.stage > aside->last) aside->last = plan->horizon, aside->tries = 0;
   if (aside->tries == 2) return false;
   for (int j = 0; j < NZ; j++) {
     const real at = plan->knot[plan->fault.stage].z[j];

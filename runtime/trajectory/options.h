@@ -3,7 +3,6 @@
 #define CODEGEN_TRAJECTORY_OPTIONS_H
 
 #include "plan.h"
-#include "tolerances.h"
 #include "trajectory/settings.h"
 
 // The desktop returns a plan's costates. An export finds them only where its method needs them.

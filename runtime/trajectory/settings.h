@@ -79,7 +79,8 @@
 // The KKT error at which a plan counts as the least infeasible, over the tolerance's square root.
 #define INFEASIBLE_ERROR REAL(0.1)
 #define PROXIMAL (SINGLE_PRECISION ? REAL(1e-6) : REAL(1e-9))  // delta [PG], which bounds a weight
-#define DEADBAND REAL(0.25)
+// A soft row keeps this share of its rounding from its limit, or its price would magnify that.
+#define BACKOFF REAL(0.125)
 
 // The regularisation, as in [WB]. It starts high, since without multipliers a linear cost has no
 // curvature to limit a step.
@@ -94,6 +95,7 @@
 #define MOST_GAUSS_NEWTON_STEPS 20       // in place of an exact Hessian that is indefinite
 
 // The line search.
+#define FILTER_SIZE 8             // iterates. With one, steps can cycle about a kink.
 #define FILTER_MARGIN REAL(1e-5)  // gamma_theta and gamma_phi [WB]
 #define MOST_RESIDUAL REAL(10.0)  // theta_max over the first theta, where [WB] has 1e4
 

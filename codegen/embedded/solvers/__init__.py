@@ -28,11 +28,17 @@ def reference(library: Library, name: str, request: Request, **fixed: Any) -> Ca
     return make
 
 
+def runtime_constant(name: str, precision: str) -> float:
+    """Read from the C, so that it is written down once."""
+    sizes = f"#define SINGLE_PRECISION {int(precision == 'float32')}\n"
+    return float(
+        Preprocessor({"sizes.h": sizes}, "defaults.h").macros[name].body[0].removesuffix("f")
+    )
+
+
 def default_tolerance(option: str, precision: str) -> float:
     """The runtime's own, which the float64 reference needs in order to stop where the C does."""
-    sizes = f"#define SINGLE_PRECISION {int(precision == 'float32')}\n"
-    macros = Preprocessor({"sizes.h": sizes}, "tolerances.h").macros
-    return float(macros[f"DEFAULT_{option.upper()}"].body[0].removesuffix("f"))
+    return runtime_constant(f"DEFAULT_{option.upper()}", precision)
 
 
 def distinct_rows(rows: Array) -> Array:

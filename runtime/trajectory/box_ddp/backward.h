@@ -13,7 +13,7 @@ typedef struct {
 INLINE void load_arguments(Arguments *at, const Solver *s, int first) {
   load_shared(at->p, &s->plan);
   load_block(at->z, at->p, &s->plan, first, s->plan.horizon - 1);
-  step_aside(at->z, &s->aside);
+  step_aside(at->z, at->p, &s->aside);
 }
 
 INLINE const Expansion *expansion_of(const Solver *s, int k) {

@@ -72,8 +72,8 @@ INLINE bool iterate_on_old_gains(Solver *s) {
 
 // A root has no derivative at zero. Move the plan off it once, and then step aside from it.
 INLINE bool leave_singularity(Solver *s) {
-  if (s->progress.is_perturbed || s->plan.fault.stage == 0) return try_other_side(&s->aside, &s->plan);
-  s->progress.is_perturbed = true;
+  if (!should_perturb(&s->aside, &s->plan, STATUS_DERIVATIVE_NOT_FINITE))
+    return try_other_side(&s->aside, &s->plan);
   perturb_singular_guess(&s->plan);
   return adopt_rollout(s, s->plan.knot[0].z, SHOOT_SINGLE, INFINITE);
 }
@@ -131,7 +131,7 @@ OUTLINE void solver_restart(Solver *s) {
 }
 
 OUTLINE Status solver_begin(Solver *s, const real x0[NX]) {
-  s->aside.tries = 0;
+  if (HAS_ROOTS) s->aside = (Aside){0};
   s->progress = (Progress){
       .guess_cost = INFINITE,
       .constants = cost_constants(&s->plan),

@@ -61,7 +61,7 @@ OUTLINE void evaluate_rows(Block *block, const Plan *plan, int first, const vrea
   (void)p;
 #endif
   FOR_ROWS (i, plan) {
-    Row *r = &block->row[i];
+    Row *r = &block->rows[i];
     if (is_first) {
       const vreal held = only(is_in_span(k, row_span[i], plan->horizon), vlarger(limit[i], splat(0)));
       r->limit = is_two_sided(i) ? held : choose(c[i] < -FAR, splat(0), held);
@@ -94,7 +94,7 @@ OUTLINE real evaluate(Interior *ip, Plan *plan, real alpha, bool is_first) {
     }
     if (first + LANES > plan->horizon) model_terminal_cost(&l, z, p), cost += only(k == N, l);
     evaluate_rows(block, plan, first, z, p, &box, is_first);
-    FOR_ROWS (i, plan) zero += 0 * block->row[i].c;
+    FOR_ROWS (i, plan) zero += 0 * block->rows[i].c;
   }
   return lane_sum(cost + zero);
 }

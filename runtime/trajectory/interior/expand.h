@@ -52,7 +52,7 @@ INLINE void store_jacobians(Interior *ip, const Plan *plan, int first) {
 INLINE void expand_rows(Block *block, const vreal z[NZ], const vreal p[P_SIZE]) {
   model_row_jacobian(block->G, z, p);
   for (int i = 0; i < NROWS; i++) {
-    FOR_ENTRIES (e, i) block->G[e] = only(is_on(&block->row[i]), block->G[e]);
+    FOR_ENTRIES (e, i) block->G[e] = only(is_on(&block->rows[i]), block->G[e]);
   }
 }
 
@@ -60,7 +60,7 @@ INLINE void expand_rows(Block *block, const vreal z[NZ], const vreal p[P_SIZE]) 
 INLINE void bend_rows(vreal bend[SOME(NBEND)], const Block *block, const vreal z[NZ],
                       const vreal p[P_SIZE]) {
   vreal y[SOME(NG)];
-  for (int i = NBOUNDS; i < NROWS; i++) y[i - NBOUNDS] = block->row[i].y;
+  for (int i = NBOUNDS; i < NROWS; i++) y[i - NBOUNDS] = block->rows[i].y;
   model_row_curvature(bend, z, p, y);
 }
 
@@ -125,7 +125,7 @@ INLINE void add_multipliers(Interior *ip, const Plan *plan, int first, const vre
   for (int e = 0; e < NF_ENTRIES && first < plan->horizon; e++)
     block->gradient[f_column[e]] += entry_of_F(ip->lanes, e) * next[f_row[e]];
   FOR_ROWS (i, plan) {
-    FOR_ENTRIES (e, i) block->gradient[row_column[e]] += block->G[e] * block->row[i].y;
+    FOR_ENTRIES (e, i) block->gradient[row_column[e]] += block->G[e] * block->rows[i].y;
   }
 #if HAS_CURVATURE
   if (share > 0 && first < plan->horizon) {
@@ -154,8 +154,8 @@ OUTLINE Status expand_iterate(Interior *ip, Plan *plan, real alpha, bool is_exac
     Block *block = &ip->block[first / LANES];
     vreal z[NZ], p[P_SIZE], *H = block->hessian[CONVEX_HESSIAN];
     memcpy(z, block->z, sizeof z);
-    step_aside(z, &ip->aside);
     load_parameters(p, ip, plan, first);
+    step_aside(z, p, &ip->aside);
     update_kinks(ip, block, z, p, alpha);
     load_kinks(p, ip, block);
     memset(block->gradient, 0, sizeof block->gradient);

@@ -14,7 +14,7 @@ INLINE bool aim_at_bounds(Interior *ip, const Plan *plan, real reach) {
     memset(block->dz, 0, sizeof block->dz);
     FOR_ROWS (i, plan) {
       if (!is_bound(i)) break;
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const real size = ip->size.of[row_column[i]];
       const vmask is_active = -r->c < size * vsmaller(r->y * (size / stage_cost), splat(reach));
       // Twice as far, since the step is clamped to the bound itself.
@@ -63,9 +63,9 @@ OUTLINE bool settle_plan(Interior *ip, Plan *plan) {
     const Block *block = &ip->block[first / LANES];
     for (int i = 0; i < NX_MODEL; i++) plan->violation = larger(plan->violation, lane_max(vfabs(block->defect[i])));
     FOR_ROWS (i, plan) {
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const vreal broken = is_two_sided(i) ? vfabs(r->c) : r->c;
-      const real allowed = allowance(ip, ip->size.row[i], ip->size.row_rounding[i]);
+      const real allowed = allowance(ip, ip->size.of_row[i], ip->size.row_rounding[i]);
       for (int lane = 0; lane < LANES && any(broken > 0); lane++) {
         const real amount = LANE(broken, lane), price = LANE(r->limit, lane);
         // What a hard row may be broken by is free, or a high price would magnify it.

@@ -1,16 +1,16 @@
-// The length of a step: the longest that lowers the residuals theta, or the barrier cost phi.
-// It is the filter of [WB] with only the current iterate in it.
+// The length of a step: the longest that lowers the residuals theta or the barrier cost phi, and that
+// no recent iterate beats in both. It is the filter of [WB], with a short memory.
 #ifndef CODEGEN_INTERIOR_LINE_SEARCH_H
 #define CODEGEN_INTERIOR_LINE_SEARCH_H
 
 #include "trajectory/interior/evaluate.h"
 #include "trajectory/interior/newton.h"
 
-// An inequality's slack takes up all the room that the row has, which lowers both theta and phi.
-// Byrd, Hribar and Nocedal, SIAM J. Optim. 9 (1999).
-INLINE vreal slack_after(const Row *r, int i, real alpha, vreal c, vreal p) {
+// An inequality's slack takes up the room that the row has beyond rounding, which lowers both theta
+// and phi. Byrd, Hribar and Nocedal, SIAM J. Optim. 9 (1999).
+INLINE vreal slack_after(const Interior *ip, const Row *r, int i, real alpha, vreal c, vreal p) {
   const vreal s = r->s + alpha * r->ds;
-  return is_two_sided(i) || is_bound(i) ? s : vlarger(s, p - c);
+  return is_two_sided(i) || is_bound(i) ? s : vlarger(s, p - c - ip->size.row_rounding[i]);
 }
 
 typedef struct {
@@ -27,10 +27,10 @@ OUTLINE Measures measure_trial(const Interior *ip, const Plan *plan, real alpha)
       theta += beyond(block->defect[i], splat(ip->size.defect_rounding[i])) * (1 / ip->size.of[i]);
     vreal ratio = splat(1);
     FOR_ROWS (i, plan) {
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const vreal given = proximal(ip, i) * (alpha * r->dy), c = r->c - given;
-      const vreal p = r->p + alpha * r->dp, s = slack_after(r, i, alpha, c, p);
-      theta += only(is_on(r), row_residual(ip, i, c, s, p)) * (1 / ip->size.row[i]);
+      const vreal p = r->p + alpha * r->dp, s = slack_after(ip, r, i, alpha, c, p);
+      theta += only(is_on(r), row_residual(ip, i, c, s, p)) * (1 / ip->size.of_row[i]);
       if (alpha == 0) continue;
       ratio *= is_bound(i) ? s / r->s : s / r->s * (p / r->p);
       if (any_outside(ratio, 1 / FAR, FAR)) logarithms += vlog(ratio), ratio = splat(1);
@@ -57,10 +57,10 @@ OUTLINE void take_step(Interior *ip, const Plan *plan, real alpha, real dual_alp
     for (int i = 0; i < NX; i++)
       block->costate[i] += only(knots_from(first) > 0, alpha * block->dcostate[i]);
     FOR_ROWS (i, plan) {
-      Row *r = &block->row[i];
+      Row *r = &block->rows[i];
       const vreal dy = dual_alpha * r->dy;
       r->p += alpha * r->dp;
-      r->s = slack_after(r, i, alpha, r->c - proximal(ip, i) * (alpha * r->dy), r->p);
+      r->s = slack_after(ip, r, i, alpha, r->c - proximal(ip, i) * (alpha * r->dy), r->p);
       r->y += dy, r->a += dy;
       if (!is_bound(i)) r->b -= dy;
     }
@@ -76,25 +76,48 @@ INLINE real newton_decrement(const Interior *ip, const Plan *plan) {
   return lane_sum(sum);
 }
 
+// Whether a trial beats each iterate of the filter in theta or in phi.
+INLINE bool passes_filter(const Filter *filter, real theta, real change) {
+  bool passes = true;
+  for (int e = 0; e < filter->count; e++)
+    passes &= theta < filter->theta[e] || change < filter->phi[e];
+  return passes;
+}
+
+// The iterate enters, and phi is counted from the next one. Another barrier makes another phi.
+INLINE void augment_filter(Filter *filter, real theta, real change) {
+  for (int e = FILTER_SIZE - 1; e >= 0; e--) {
+    filter->theta[e] = e > 0 ? filter->theta[e - 1] : theta;
+    filter->phi[e] = (e > 0 ? filter->phi[e - 1] : 0) - change;
+  }
+  filter->count += filter->count < FILTER_SIZE;
+}
+
 // Returns the length, or 0 if no step will do.
 OUTLINE real search_and_step(Interior *ip, Plan *plan) {
   const Lengths longest = expand_step(ip, plan);
   const real theta = measure_trial(ip, plan, 0).theta, size = ip->size.cost;
-  const real noise = ROUNDING * (magnitude(plan->cost) + ip->constants + size + ip->error.excess_cost);
+  const real terms = magnitude(plan->cost) + ip->constants + size + ip->error.excess_cost;
+  const real noise = ROUNDING * terms + ip->size.cost_rounding;
+  Filter *filter = &ip->filter;
   real alpha = longest.primal;
+  if (filter->mu != ip->mu) filter->mu = ip->mu, filter->count = 0;
   ip->decrement = newton_decrement(ip, plan);
   for (int trials = line_search_steps(&ip->options, plan); trials > 0; trials--, alpha /= 2) {
     const real cost = evaluate(ip, plan, alpha, false);
     const Measures trial = measure_trial(ip, plan, alpha);
     const real change = cost - plan->cost + trial.barrier;
-    const bool is_better = trial.theta < (1 - FILTER_MARGIN * alpha) * theta ||
-                           change <= noise + ip->size.cost_rounding - FILTER_MARGIN * theta * size;
-    if (is_better && is_finite(change) && trial.theta <= larger(theta, ip->most_residual)) {
+    const real phi = change - noise + FILTER_MARGIN * theta * size;
+    const bool is_better = trial.theta < (1 - FILTER_MARGIN * alpha) * theta || phi <= 0;
+    const bool is_allowed = is_finite(change) && trial.theta <= larger(theta, ip->most_residual);
+    if (is_better && is_allowed && passes_filter(filter, trial.theta, phi)) {
+      augment_filter(filter, theta, change);
       take_step(ip, plan, alpha, longest.dual);
       plan->cost = cost;
       return alpha;
     }
   }
+  filter->count = 0;
   evaluate(ip, plan, 0, false);
   return 0;
 }

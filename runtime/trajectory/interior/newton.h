@@ -9,23 +9,18 @@
 
 #include "trajectory/interior/state.h"
 
-// The part of a residual that is mere rounding. A step that chased it would jam on small slacks.
-INLINE vreal noise_in(vreal residual, real rounding) {
-  return vclamp(residual, splat(-DEADBAND * rounding), splat(DEADBAND * rounding));
-}
-
 // Set each row's weight W, and We in dy.
 OUTLINE void weigh_rows(Interior *ip, const Plan *plan) {
   const real mu = ip->mu;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     FOR_ROWS (i, plan) {
-      Row *r = &block->row[i];
+      Row *r = &block->rows[i];
       vreal give = splat(proximal(ip, i)), e = r->c + mu / r->a;
-      if (DEADBAND > 0) e -= noise_in(r->c + r->s - r->p, ip->size.row_rounding[i]);
       if (has_excess(plan, i)) {
         const vreal inverse = 1 / r->b;
         give += r->p * inverse, e -= mu * inverse;
+        if (has_price(i) && !is_two_sided(i)) e += BACKOFF * ip->size.row_rounding[i];
       }
       r->weight = only(is_on(r), r->a / (r->s + r->a * give));
       r->dy = r->weight * e;
@@ -42,7 +37,7 @@ INLINE void condense(vreal q[NZ], vreal H[NKKT], const Interior *ip, const Plan 
   memcpy(H, block->hessian[curving], sizeof block->hessian[0]);
   for (int j = 0; j < NZ; j++) H[diagonal_place[j]] += metric / ip->size.of[j] / ip->size.of[j];
   FOR_ROWS (i, plan) {
-    const Row *r = &block->row[i];
+    const Row *r = &block->rows[i];
     const short *place = pair_place + pair_start[i];
     // A real-time step's gradient is the cost's alone, and its step starts from z every time.
     const vreal pull = plan->is_real_time ? r->y + r->dy : r->dy;
@@ -160,7 +155,7 @@ OUTLINE Lengths expand_step(Interior *ip, const Plan *plan) {
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     FOR_ROWS (i, plan) {
-      Row *r = &block->row[i];
+      Row *r = &block->rows[i];
       vreal moved = splat(0);
       FOR_ENTRIES (e, i) moved += block->G[e] * block->dz[row_column[e]];
       r->dy += r->weight * moved;

@@ -39,10 +39,10 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
       over = vlarger(over, defect - allowance(ip, size->of[i], size->defect_rounding[i]));
     }
     FOR_ROWS (i, plan) {
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const vreal open = only(is_on(r), row_residual(ip, i, r->c, r->s, r->p));
       const vreal slack_product = only(is_on(r), r->s * r->a), excess_product = only(is_on(r), r->p * r->b);
-      feasibility = vlarger(feasibility, open * (1 / size->row[i]));
+      feasibility = vlarger(feasibility, open * (1 / size->of_row[i]));
       gap += slack_product + excess_product + open * vfabs(r->y);
       product = vlarger(product, vlarger(slack_product, excess_product));
       if (is_bound(i)) continue;
@@ -52,8 +52,8 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
       const vmask gives_way = (room < SATURATED * price) & (price < r->limit);
       excess_cost += broken * vfabs(r->y), soft_cost += only(r->limit <= LARGEST, broken * price);
       violation = vlarger(violation, hard);
-      over = vlarger(over, hard - allowance(ip, size->row[i], size->row_rounding[i]));
-      least_price = vsmaller(least_price, choose(gives_way, only(r->limit > LARGEST, price * size->row[i]), least_price));
+      over = vlarger(over, hard - allowance(ip, size->of_row[i], size->row_rounding[i]));
+      least_price = vsmaller(least_price, choose(gives_way, only(r->limit > LARGEST, price * size->of_row[i]), least_price));
     }
   }
   ip->error = (Errors){
@@ -112,8 +112,11 @@ OUTLINE bool is_kkt_point(const Interior *ip, const Plan *plan) {
   return kkt_residual(ip, plan) <= tolerance && ip->error.feasibility <= ip->options.constraint_tolerance;
 }
 
+// A higher penalty may buy a plan so large that its rounding hides the violation. So it also stops
+// where the cost, as it was before the first rise, is lost in the penalty's rounding.
 INLINE bool needs_higher_penalty(const Interior *ip) {
-  return ip->error.least_price < LAST_PENALTY * larger(ip->size.own_cost, ip->size.first_cost);
+  const real last = LAST_PENALTY * larger(ip->size.own_cost, ip->size.first_cost);
+  return ip->error.least_price < smaller(last, ip->most_penalty);
 }
 
 // Whether hard rows give way, at about a KKT point of the elastic problem.

@@ -12,7 +12,7 @@
 
 // How far a unit multiplier moves a row, by the sizes.
 INLINE real compliance_of(const Interior *ip, const Plan *plan, int i) {
-  const real size = ip->size.row[i];
+  const real size = ip->size.of_row[i];
   return COMPLIANCE * (real)plan->horizon * size / ip->size.cost * size;
 }
 
@@ -22,7 +22,7 @@ INLINE real real_time_stake(const Interior *ip, const Plan *plan) {
   for (int i = NBOUNDS; i < NROWS; i++) {
     vreal sum = splat(0);
     FOR_BLOCKS (plan) {
-      const Row *r = &ip->block[first / LANES].row[i];
+      const Row *r = &ip->block[first / LANES].rows[i];
       if (row_span[i] == SPAN_END && first + LANES <= plan->horizon) continue;
       const vreal broken = is_two_sided(i) ? r->c : vlarger(splat(0), r->c);
       sum += broken * broken;
@@ -43,7 +43,7 @@ INLINE void recentre(Interior *ip, const Plan *plan, real stake) {
     const real wild = square_root(WILD_MULTIPLIER * stake) / square_root(compliance);
     ip->delta[i] = ELASTICITY * compliance;
     FOR_BLOCKS (plan) {
-      Row *r = &ip->block[first / LANES].row[i];
+      Row *r = &ip->block[first / LANES].rows[i];
       if (row_span[i] == SPAN_END && first + LANES <= plan->horizon) continue;
       if (has_excess(plan, i)) centre_elastic_row(r, ip, i, at_limit);
       else centre_plain_row(r, mu, centred_slack(r->c, only(r->y <= wild, r->y), mu, at_limit));
@@ -58,7 +58,7 @@ INLINE real real_time_decrement(const Interior *ip, const Plan *plan) {
     const Block *block = &ip->block[first / LANES];
     for (int j = 0; j < NZ; j++) sum += block->gradient[j] * block->dz[j];
     FOR_ROWS (i, plan) {
-      FOR_ENTRIES (e, i) sum += block->row[i].y * block->G[e] * block->dz[row_column[e]];
+      FOR_ENTRIES (e, i) sum += block->rows[i].y * block->G[e] * block->dz[row_column[e]];
     }
   }
   return magnitude(lane_sum(sum));

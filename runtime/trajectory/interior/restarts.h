@@ -80,10 +80,10 @@ OUTLINE Status interior_iterate(Interior *ip, Plan *plan) {
 }
 
 INLINE void reset_progress(Interior *ip, Plan *plan, const Options *options) {
-  ip->options = *options, ip->aside.tries = ip->gauss_newton_steps = 0;
+  ip->options = *options, ip->aside = (Aside){0}, ip->gauss_newton_steps = 0;
   ip->history = (History){
       .guess_cost = INFINITE, .cost_before_nudge = INFINITE, .first_violation = INFINITE};
-  ip->residual = INFINITE, ip->step_size = 0, ip->first_penalty = FIRST_PENALTY;
+  ip->residual = ip->most_penalty = INFINITE, ip->step_size = 0, ip->first_penalty = FIRST_PENALTY;
   ip->constants = cost_constants(plan);
 }
 

@@ -20,7 +20,7 @@ typedef struct {
 // Of the constraints from `from` to `to`, whose values at knot k are g.
 INLINE void price_rows(Rollouts *out, const Interior *ip, int k, const vreal *g, int from, int to) {
   for (int i = from; i < to; i++) {
-    const Row *r = &ip->block[k / LANES].row[NBOUNDS + i];
+    const Row *r = &ip->block[k / LANES].rows[NBOUNDS + i];
     const real limit = LANE(r->limit, k % LANES);
     const vreal broken = breach(g[i - from], i);
     if (!any_outside(broken, 0, 0) || !(limit > 0)) continue;

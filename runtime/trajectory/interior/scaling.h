@@ -31,7 +31,7 @@ OUTLINE real strongest_pull(const Interior *ip, const Plan *plan) {
   vreal largest = splat(0);
   FOR_BLOCKS (plan) {
     FOR_ROWS (i, plan)
-      if (!is_bound(i)) largest = vlarger(largest, vfabs(ip->block[first / LANES].row[i].y) * ip->size.row[i]);
+      if (!is_bound(i)) largest = vlarger(largest, vfabs(ip->block[first / LANES].rows[i].y) * ip->size.of_row[i]);
   }
   return lane_max(largest);
 }
@@ -42,7 +42,7 @@ OUTLINE void set_cost_size(Interior *ip, const Plan *plan, real own) {
   size->own_cost = own;
   size->cost = plan->is_real_time ? own : larger(own, PULL_SHARE * strongest_pull(ip, plan));
   for (int i = NBOUNDS; i < NROWS; i++)
-    ip->delta[i] = PROXIMAL * size->row[i] / size->cost * size->row[i];
+    ip->delta[i] = PROXIMAL * size->of_row[i] / size->cost * size->of_row[i];
 }
 
 // Bring the sizes up to date with the iterate. The cost's is how much it changes if every variable
@@ -67,12 +67,12 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
     if (ip->aside.tries == 0) size->defect_rounding[f_row[e]] += ROUNDING * mean * peak[f_column[e]];
   }
   for (int i = 0; i < NROWS; i++) {
-    real row = 0, terms = 0;
+    real reach_of_row = 0, terms = 0;
     FOR_ENTRIES (e, i) {
       const real slope = largest_entry(ip, plan, e);
-      row += slope * size->of[row_column[e]], terms += slope * peak[row_column[e]];
+      reach_of_row += slope * size->of[row_column[e]], terms += slope * peak[row_column[e]];
     }
-    if (row > 0) size->row[i] = row;
+    if (reach_of_row > 0) size->of_row[i] = reach_of_row;
     size->row_rounding[i] = ROUNDING * terms;
   }
   set_cost_size(ip, plan, size->cost);
@@ -91,7 +91,7 @@ INLINE void measure_demands(real demand[NZ], real room[NZ], const Interior *ip, 
     FOR_ROWS (i, plan) {
       if (row_start[i + 1] - row_start[i] != 1) continue;
       const int e = row_start[i], j = row_column[e];
-      const vreal c = block->row[i].c, distance = only(block->G[e] != 0, c / vfabs(block->G[e]));
+      const vreal c = block->rows[i].c, distance = only(block->G[e] != 0, c / vfabs(block->G[e]));
       demand[j] = larger(demand[j], lane_max(is_two_sided(i) ? vfabs(distance) : distance));
       room[j] = larger(room[j], lane_max(-distance));
     }
@@ -172,7 +172,7 @@ OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
     if (!(size[j] > 0 && size[j] <= LARGEST)) size[j] = peak[j] > 0 ? peak[j] : 1;
     change += (slope[j] + curvature[j] * size[j] / 2) * size[j];
   }
-  for (int i = 0; i < NROWS; i++) sizes->row[i] = 1;
+  for (int i = 0; i < NROWS; i++) sizes->of_row[i] = 1;
   sizes->first_cost = larger(change, LEAST_COST_SIZE * magnitude(plan->cost));
   if (sizes->first_cost == 0) sizes->first_cost = 1;
   resize(ip, plan);

@@ -35,7 +35,7 @@ OUTLINE void solver_shift(Solver *s) {
       block->costate[i] = choose((k > 0) & (k < N), shift_lanes(block->costate[i], after->costate[i]), block->costate[i]);
     for (int i = 0; i < NROWS; i++) {
       const vmask moves = is_in_span(k, row_span[i], plan->horizon) & is_in_span(k + 1, row_span[i], plan->horizon);
-      block->row[i].y = choose(moves, shift_lanes(block->row[i].y, after->row[i].y), block->row[i].y);
+      block->rows[i].y = choose(moves, shift_lanes(block->rows[i].y, after->rows[i].y), block->rows[i].y);
     }
   }
   follow_dynamics(plan, plan->horizon - 1);

@@ -10,7 +10,7 @@ OUTLINE void forget_multipliers(Interior *ip, const Plan *plan) {
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     memset(block->costate, 0, sizeof block->costate);
-    for (int i = 0; i < NROWS; i++) block->row[i].y = splat(0);
+    for (int i = 0; i < NROWS; i++) block->rows[i].y = splat(0);
   }
   ip->has_multipliers = false;
 }
@@ -59,7 +59,7 @@ INLINE void step_inside(Interior *ip, Plan *plan, real distance) {
     Box box;
     load_bounds(&box, ip, plan, first);
     for (int i = 0; i < NBOUNDS; i++) {
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const int j = row_column[i];
       const vreal range = box.high[j - NX_MODEL] - box.low[j - NX_MODEL];
       const vreal slack = centred_slack(r->c, r->y, ip->mu, distance * ip->size.of[j]);
@@ -102,8 +102,8 @@ OUTLINE void centre_elastic_row(Row *r, const Interior *ip, int i, real at_limit
 INLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
   FOR_BLOCKS (plan) {
     FOR_ROWS (i, plan) {
-      Row *r = &ip->block[first / LANES].row[i];
-      const real at_limit = distance * ip->size.row[i];
+      Row *r = &ip->block[first / LANES].rows[i];
+      const real at_limit = distance * ip->size.of_row[i];
       if (!is_bound(i)) centre_elastic_row(r, ip, i, at_limit);
       else centre_plain_row(r, ip->mu, choose(r->c < 0, -r->c, centred_slack(r->c, r->y, ip->mu, at_limit)));
     }
@@ -112,7 +112,7 @@ INLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
 
 INLINE void set_prices(Interior *ip, real rho) {
   ip->rho = rho;
-  for (int i = 0; i < NROWS; i++) ip->price[i] = ip->rho / ip->size.row[i];
+  for (int i = 0; i < NROWS; i++) ip->price[i] = ip->rho / ip->size.of_row[i];
 }
 
 // Start from the iterate, with a barrier of this share of the cost's size.
@@ -123,13 +123,13 @@ OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
   if (ip->regularisation < LEAST_REGULARISATION) ip->regularisation = 0;
   if (!ip->keeps_widths) set_widths(ip, plan, share);
   const real needed = PENALTY_GROWTH * strongest_pull(ip, plan);
-  set_prices(ip, larger(ip->first_penalty * ip->size.own_cost, needed));
+  set_prices(ip, clamp(ip->first_penalty * ip->size.own_cost, needed, ip->most_penalty));
   step_inside(ip, plan, distance);
   plan->cost = evaluate(ip, plan, 0, false);
   if (!is_finite(plan->cost)) return store_iterate(ip, plan), find_not_finite(plan, plan->knot[0].z);
   centre_rows(ip, plan, distance);
   ip->most_residual = MOST_RESIDUAL * larger(1, measure_trial(ip, plan, 0).theta);
-  ip->used_regularisation = INFINITE, ip->keeps_widths = false;
+  ip->used_regularisation = INFINITE, ip->keeps_widths = false, ip->filter.count = 0;
   ip->start_share = share, ip->has_multipliers = true;
   const Status status = expand_or_step_aside(ip, plan, -1, has_curvature(ip, plan));
   measure_errors(ip, plan);
@@ -138,17 +138,19 @@ OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
 
 // Expand about the plan, and find the sizes. Where the model is singular there, move off first.
 OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
-  Status status = STATUS_NOT_FINITE;
+  Status status;
   if (!ip->keeps_widths) forget_kinks(ip, plan);
-  for (int tries = 0; tries < 2 && status != STATUS_RUNNING; tries++) {
-    if (tries > 0 && (status == STATUS_NOT_FINITE || plan->fault.stage > 0)) {
+  for (;;) {
+    if (adopt_plan(ip, plan)) status = expand_iterate(ip, plan, -1, false);
+    else status = find_not_finite(plan, plan->knot[0].z);
+    if (status == STATUS_RUNNING) break;
+    if (should_perturb(&ip->aside, plan, status)) {
       perturb_singular_guess(plan);
       if (follows_dynamics) follow_dynamics(plan, 0);
+    } else if (status == STATUS_NOT_FINITE || !try_other_side(&ip->aside, plan)) {
+      return status;
     }
-    if (!adopt_plan(ip, plan)) status = find_not_finite(plan, plan->knot[0].z);
-    else status = tries ? expand_or_step_aside(ip, plan, -1, false) : expand_iterate(ip, plan, -1, false);
   }
-  if (status != STATUS_RUNNING) return status;
   set_first_sizes(ip, plan);
   resize_kinks(ip, plan);
   return status;
@@ -168,10 +170,10 @@ OUTLINE Standing measure_standing(const Interior *ip, const Plan *plan) {
     for (int i = 0; i < NX_MODEL; i++)
       largest = vlarger(largest, beyond(block->defect[i], splat(ip->size.defect_rounding[i])) / ip->size.of[i]);
     FOR_ROWS (i, plan) {
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const vreal broken = beyond(is_two_sided(i) ? r->c : vlarger(splat(0), r->c), splat(ip->size.row_rounding[i]));
-      largest = vlarger(largest, only(r->limit > LARGEST, broken) / ip->size.row[i]);
-      if (row_span[i] == SPAN_STATES) of_states = vlarger(of_states, only(r->limit > LARGEST, broken) / ip->size.row[i]);
+      largest = vlarger(largest, only(r->limit > LARGEST, broken) / ip->size.of_row[i]);
+      if (row_span[i] == SPAN_STATES) of_states = vlarger(of_states, only(r->limit > LARGEST, broken) / ip->size.of_row[i]);
       owed += only(r->limit <= LARGEST, r->limit * broken);
       gap += vfabs(r->c * choose((r->limit <= LARGEST) & (broken > 0), r->limit - vfabs(r->y), r->y));
     }

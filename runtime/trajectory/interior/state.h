@@ -38,7 +38,7 @@ typedef struct {
   vreal G[SOME(NROW_ENTRIES)];
   vreal hessian[2][NKKT];  // by a Curving
   vreal dz[NZ], dcostate[NX];
-  Row row[SOME(NROWS)];
+  Row rows[SOME(NROWS)];
 #if HAS_BENDS
   vreal moved[NZ], cost_slope[NZ];  // a real-time step's iterate less z, and the gradient at z
 #endif
@@ -61,7 +61,7 @@ typedef struct {
 
 // Nothing is ever rescaled. Sizes enter only the norms, the regularisation and the parameters.
 typedef struct {
-  real first[NZ], of[NZ], row[SOME(NROWS)];
+  real first[NZ], of[NZ], of_row[SOME(NROWS)];
   real defect_rounding[NX], row_rounding[SOME(NROWS)];
   real first_cost, own_cost, cost;
   real cost_rounding;  // from that of the variables
@@ -82,6 +82,12 @@ typedef struct {
   bool is_feasible;  // within the tolerances
 } Errors;
 
+// The last iterates at one barrier mu, with phi less that of the current one.
+typedef struct {
+  real mu, theta[FILTER_SIZE], phi[FILTER_SIZE];
+  int count;
+} Filter;
+
 // What restarts.h knows of the solve so far.
 typedef struct {
   real guess_cost;   // of a cold start's guess if that is feasible, and else infinite
@@ -96,12 +102,13 @@ typedef struct {
   Options options;
   Sizes size;
   Errors error;
+  Filter filter;
   History history;
   Aside aside;
   real mu;           // the barrier
   real start_share;  // the barrier that a start chose, over the cost's size, until it proves right
   real gap_share;    // a real-time step's duality gap, over the cost at stake
-  real first_penalty, rho;
+  real first_penalty, rho, most_penalty;
   real price[SOME(NROWS)];  // rho over each row's size
   real delta[SOME(NROWS)];  // how far a row gives way for a unit change in its multiplier
   real regularisation;      // of the next step
@@ -146,6 +153,7 @@ typedef struct {
 INLINE vreal knots_from(int first) { return (real)first + lane_numbers(); }
 INLINE vreal only(vmask where, vreal value) { return choose(where, value, splat(0)); }
 INLINE bool is_bound(int i) { return i < NBOUNDS; }
+INLINE bool has_price(int i) { return !is_bound(i) && is_soft[i - NBOUNDS]; }
 INLINE vmask is_on(const Row *r) { return r->limit > 0; }
 
 INLINE bool is_two_sided(int i) {
@@ -175,12 +183,7 @@ INLINE vreal price_of(const Interior *ip, const Row *r, int i) {
 // Whether a row has an excess. In real time a hard inequality gives way by delta alone, since its
 // multiplier could not climb to the price in a few steps.
 INLINE bool has_excess(const Plan *plan, int i) {
-#if NG > 0
-  return i >= NBOUNDS && (!plan->is_real_time || is_equality[i - NBOUNDS] || is_soft[i - NBOUNDS]);
-#else
-  (void)plan, (void)i;
-  return false;
-#endif
+  return !is_bound(i) && (!plan->is_real_time || is_two_sided(i) || has_price(i));
 }
 
 INLINE real proximal(const Interior *ip, int i) { return is_bound(i) ? 0 : ip->delta[i]; }

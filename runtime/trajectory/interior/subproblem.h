@@ -46,7 +46,7 @@ OUTLINE void expand_bends(Interior *ip, const Plan *plan, real alpha) {
     if (alpha > 0) {
       expand_rows(block, z, p);
       FOR_ROWS (i, plan) {
-        FOR_ENTRIES (e, i) block->row[i].c -= block->G[e] * block->moved[row_column[e]];
+        FOR_ENTRIES (e, i) block->rows[i].c -= block->G[e] * block->moved[row_column[e]];
       }
     }
     if (NBEND > 0) bend_rows(bend, block, z, p);
@@ -73,9 +73,9 @@ OUTLINE bool follow_bends(Interior *ip, const Plan *plan, real alpha) {
     evaluate_rows(block, plan, first, z, p, &box, false);
     is_settled &= are_kinks_settled(ip, block, z, p, knots_from(first) <= (real)plan->horizon);
     FOR_ROWS (i, plan) {
-      const Row *r = &block->row[i];
+      const Row *r = &block->rows[i];
       const vreal broken = is_two_sided(i) ? vfabs(r->c + r->s - r->p) : r->c - r->p;
-      const real allowed = is_two_sided(i) ? CURVED_EQUALITY * ip->size.row[i] : 0;
+      const real allowed = is_two_sided(i) ? CURVED_EQUALITY * ip->size.of_row[i] : 0;
       if (!is_bound(i)) is_settled &= !any(broken > allowed + ip->delta[i] * vfabs(r->dy));
     }
   }
@@ -92,7 +92,7 @@ OUTLINE bool follow_bends(Interior *ip, const Plan *plan, real alpha) {
 INLINE void step_rows(Interior *ip, const Plan *plan, Lengths length) {
   FOR_BLOCKS (plan) {
     FOR_ROWS (i, plan) {
-      Row *r = &ip->block[first / LANES].row[i];
+      Row *r = &ip->block[first / LANES].rows[i];
       const vreal dy = length.dual * r->dy;
       r->s += length.primal * r->ds, r->y += dy, r->a += dy;
       if (has_excess(plan, i)) r->p += length.primal * r->dp, r->b -= dy;

@@ -12,11 +12,13 @@ INLINE Status expand_again(Interior *ip, Plan *plan) {
 
 // Raising the penalty is to shrink the cost beside it, so all that balances the penalty grows too.
 INLINE Status raise_penalty(Interior *ip, Plan *plan) {
+  if (!is_finite(ip->most_penalty))
+    ip->most_penalty = larger(ip->size.own_cost, ip->size.first_cost) / EPSILON;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     for (int i = 0; i < NX; i++) block->costate[i] *= PENALTY_GROWTH;
     FOR_ROWS (i, plan) {
-      Row *r = &block->row[i];
+      Row *r = &block->rows[i];
       const vreal to_limit = choose(is_on(r), r->limit / price_of(ip, r, i), splat(1));
       const vreal growth = vsmaller(to_limit, splat(PENALTY_GROWTH));
       r->y *= growth, r->a *= growth;
