@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -31,27 +31,41 @@ class Status(StrEnum):
 STATUSES = tuple(Status)  # by their numbers in C
 
 
-class Duals(NamedTuple):
-    residual: Array
-    costates: Array
-    multipliers: Array
+class Duals:
+    """What iLQR and GNMS find beside a plan. For a batch, each has a leading axis of items."""
 
-    @classmethod
-    def of(cls, duals: Array | str, x: Array) -> Duals:
-        """Those of one plan, or of a batch."""
+    __slots__ = ("_duals",)
+    _duals: Array | str  # as runtime/desktop/duals.h lays them out, or why there are none
+    x: Array
+
+    @property
+    def costates(self) -> Array:
+        """(N + 1, nx). Row 0 is the slope of the optimal cost in the start."""
+        return self._parts()[1].reshape(self.x.shape)
+
+    @property
+    def multipliers(self) -> Array:
+        """(N + 1, relations), with a column for each of the library's `constraints`."""
+        found = self._parts()[2]
+        return found.reshape(*self.x.shape[:-1], found.shape[-1] // self.x.shape[-2])
+
+    @property
+    def residual(self) -> Any:
+        """The scaled KKT error, as a share of the cost. `converged` rests on it."""
+        found = self._parts()[0][..., 0]
+        return found if found.ndim else float(found)
+
+    def _parts(self) -> list[Array]:
+        duals = getattr(self, "_duals", "This plan was not made by a solver, so it has no duals.")
         if isinstance(duals, str):
             raise AttributeError(duals)
-        *batch, knots, nx = x.shape
+        knots, nx = self.x.shape[-2:]
         relations = int(np.nanmax(duals[..., 1], initial=0))
-        ends = np.cumsum([3, knots * nx, knots * relations])
-        head, costates, multipliers, _ = np.split(duals, ends, axis=-1)
-        return cls(
-            head[..., 0], costates.reshape(x.shape), multipliers.reshape(*batch, knots, relations)
-        )
+        return np.split(duals, np.cumsum([3, knots * nx, knots * relations]), axis=-1)
 
 
 @dataclass(slots=True, eq=False)
-class Solution:
+class Solution(Duals):
     """A plan, with the feedback law `u[k] + K[k] @ (x - x[k])` about it."""
 
     x: Array  # (N + 1, nx)
@@ -64,22 +78,6 @@ class Solution:
     converged: bool
     solve_time: float  # seconds
     parameters: dict[str, float | Array]  # the free parameters, as optimised
-    _duals: Array | str  # as runtime/desktop/duals.h lays them out, or why there are none
-
-    @property
-    def costates(self) -> Array:
-        """(N + 1, nx). Row 0 is the slope of the optimal cost in the start."""
-        return Duals.of(self._duals, self.x).costates
-
-    @property
-    def multipliers(self) -> Array:
-        """(N + 1, relations), with a column for each of the library's `constraints`."""
-        return Duals.of(self._duals, self.x).multipliers
-
-    @property
-    def residual(self) -> float:
-        """The scaled KKT error, as a share of the cost. `converged` rests on it."""
-        return float(Duals.of(self._duals, self.x).residual)
 
     def __repr__(self) -> str:
         return (

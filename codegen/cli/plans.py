@@ -15,7 +15,7 @@ from codegen.cli import arguments, policy_plots, terminal
 from codegen.cli.trajectories import Trajectory
 from codegen.errors import SolveError
 from codegen.library import SOLVERS, Library
-from codegen.solution import Duals, Solution
+from codegen.solution import Solution
 from codegen.solvers.base import Solver
 from codegen.solvers.dp import DP
 
@@ -149,7 +149,4 @@ def _numbers(values: Any, style: str) -> str:
 
 
 def _fields(result: Any) -> dict[str, Any]:
-    names = [field.name for field in fields(result) if not field.name.startswith("_")]
-    return {
-        name: getattr(result, name) for name in (*names, *Duals._fields) if hasattr(result, name)
-    }
+    return {field.name: getattr(result, field.name) for field in fields(result)}

@@ -21,18 +21,14 @@ import numpy as np
 
 from codegen.derive.calculus import TINY, jacobian
 from codegen.derive.code import ModelCode, Routine, Table
+from codegen.derive.kink_finder import OPERATIONS, KinkFinder
 from codegen.derive.values import discretised, is_looped
 from codegen.model import graph, tables
 from codegen.model.graph import column
-from codegen.model.problem import Problem
+from codegen.model.problem import Problem, Use
 
-_OPERATIONS = {"fabs", "fmin", "fmax", "hypot", "sqrt", "corners"}
-# A clamp before one of these keeps it within its domain, so it must stay sharp.
-_EDGED = {"sqrt", "log", "log1p", "pow", "constpow", "asin", "acos", "acosh", "atanh"}
 # This many widths from a kink, rounding it off changes nothing, and squares still fit a float.
 _FAR = 1e9
-# A constant this small under a norm's root only pads it, and Newton's method fares as on a kink.
-_PAD = 1e-3
 
 
 class Smoothed(NamedTuple):
@@ -102,19 +98,19 @@ class _Smoother:
         # An integrator meets those at several points of a stage, which one dual cannot serve.
         self.has_kinks_between_knots = False
 
-    def rewrite(self, expression: ca.SX, is_integrated: bool) -> ca.SX:
-        if not graph.operations(expression) & _OPERATIONS:
+    def rewrite(self, expression: ca.SX, use: Use) -> ca.SX:
+        if not graph.operations(expression) & OPERATIONS:
             return expression
         replay, problem = graph.Replay(expression), self._problem
-        takes_pads = not is_integrated and bool(problem.constraints or problem.free_states)
-        shape = _Shape(replay.nodes, replay.outputs, replay.depending_on(problem.z), takes_pads)
+        takes_pads = not use.is_integrated and bool(problem.constraints or problem.free_states)
+        finder = KinkFinder(replay, problem.z, use.is_lowered, takes_pads)
         moving = ca.vertcat(problem.x[: problem.x.numel() - problem.free_states], problem.time)
         moves = replay.depending_on(moving)
 
         def change(index: int) -> ca.SX | None:
-            if not shape.is_kink(index):
+            if not finder.is_kink(index):
                 return None
-            has_dual = not (is_integrated and moves[index])
+            has_dual = not (use.is_integrated and moves[index])
             self.has_kinks_between_knots |= not has_dual
             op, args, reader = replay.nodes[index]
             a, b = replay.values[args[0]], replay.values[args[-1]]
@@ -126,7 +122,7 @@ class _Smoother:
                 return ca.if_else(sign * (a - b) > 0, a, b) + sign * rounding / 2
             if op == "fabs":
                 return _distance(a) + self._rounding(a, has_dual)
-            r = column([root * replay.values[arg] for arg, root in shape.components(index)])
+            r = column([root * replay.values[arg] for arg, root in finder.components(index)])
             width, term = self._add(r, has_dual)
             return ca.sqrt(ca.sumsqr(r) + width**2 + self._tiny) + term
 
@@ -179,91 +175,3 @@ def _excess(distance: ca.SX, width: ca.SX) -> ca.SX:
     """sqrt(distance² + width²) - distance, without the cancellation."""
     widths = ca.fmin(distance / width, _FAR)
     return width / (ca.sqrt(widths**2 + 1) + widths)
-
-
-class _Shape:
-    """Which nodes of a graph are kinks."""
-
-    def __init__(
-        self, nodes: list[graph.Node], outputs: list[int], varies: list[bool], takes_pads: bool
-    ) -> None:
-        self._takes_pads = takes_pads
-        self._nodes, self._outputs, self._varies = nodes, set(outputs), varies
-        self._users: list[list[int]] = [[] for _ in nodes]
-        for index, node in enumerate(nodes):
-            for arg in node.args:
-                self._users[arg].append(index)
-
-    def is_kink(self, index: int) -> bool:
-        op, args, _ = self._nodes[index]
-        if op not in _OPERATIONS or not self._varies[index]:
-            return False
-        if op == "corners":
-            return True
-        if op in ("fmin", "fmax"):
-            constants = [self._nodes[arg].value for arg in args if self._nodes[arg].op == "const"]
-            zeros = set(args) if constants == [0] else set()
-            return not (self._guards_domain(index) or (zeros and self._is_damped(index, zeros)))
-        zeros = {arg for arg, _ in self.components(index)}
-        return bool(zeros) and not self._is_damped(index, zeros)
-
-    def components(self, index: int) -> list[tuple[int, float]]:
-        """The entries of which a node is the norm, as a node and a factor. None, if it is not."""
-        op, args, _ = self._nodes[index]
-        if op != "sqrt":
-            return [(arg, 1) for arg in args]
-        found, pending = [], [(args[0], 1.0)]
-        while pending:
-            at, weight = pending.pop()
-            op, args, _ = self._nodes[at]
-            factors = [self._nodes[arg].value if self._is_positive(arg) else 0 for arg in args]
-            if op == "sq" or (op == "mul" and args[0] == args[1]):
-                found.append((args[0], math.sqrt(weight)))
-            elif op in ("add", "twice"):
-                pending += [(arg, weight * (2 if op == "twice" else 1)) for arg in args]
-            elif op == "mul" and any(factors):
-                pending.append((args[1 if factors[0] else 0], weight * max(factors)))
-            elif op == "div" and factors[1]:
-                pending.append((args[0], weight / factors[1]))
-            elif self._takes_pads and self._is_positive(at) and self._nodes[at].value <= _PAD:
-                found.append((at, math.sqrt(weight / self._nodes[at].value)))
-            else:
-                return []
-        return found
-
-    def _is_positive(self, index: int) -> bool:
-        return self._nodes[index].op == "const" and self._nodes[index].value > 0
-
-    def _guards_domain(self, index: int) -> bool:
-        users = [(user, self._nodes[user]) for user in self._users[index]]
-        return any(
-            (node.op in _EDGED and not self._is_steep_power(user))
-            or (node.op in ("fmin", "fmax") and self._guards_domain(user))
-            for user, node in users
-        )
-
-    def _is_steep_power(self, index: int) -> bool:
-        op, args, _ = self._nodes[index]
-        is_power = op in ("pow", "constpow") and self._is_positive(args[1])
-        return op == "sq" or (is_power and self._nodes[args[1]].value >= 2)
-
-    def _is_damped(self, kink: int, zeros: set[int]) -> bool:
-        """Whether each use multiplies it by what is zero on it, as in v |v|, which is smooth."""
-        pending = [kink]
-        while pending:
-            if (index := pending.pop()) in self._outputs:
-                return False
-            for user in self._users[index]:
-                op, args, _ = self._nodes[user]
-                other = args[0] if args[-1] == index else args[-1]
-                if self._is_steep_power(user) or (op == "mul" and self._has(other, {kink, *zeros})):
-                    continue
-                if op not in ("mul", "neg", "twice") and (op != "div" or args[1] == index):
-                    return False
-                pending.append(user)
-        return True
-
-    def _has(self, product: int, factors: set[int]) -> bool:
-        op, args, _ = self._nodes[product]
-        parts = args if op in ("mul", "neg", "twice", "sq") else args[:1] if op == "div" else ()
-        return product in factors or any(self._has(part, factors) for part in parts)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import casadi as ca
 
@@ -39,6 +40,13 @@ class Declared:
     span: Span
     row: int | None  # among the constraints of that span; a quadratic price alone needs none
     slope: ca.SX  # of its quadratic price, in its excess
+
+
+class Use(NamedTuple):
+    """What becomes of a function's values."""
+
+    is_integrated: bool  # an integrator evaluates it
+    is_lowered: bool  # less is better, as with a cost or an inequality
 
 
 @dataclass(frozen=True)
@@ -92,27 +100,29 @@ class Problem:
         now = self.start_time + (self.stage + fraction) * self.dt
         return ca.substitute(expression, self.time, now)
 
-    def rewritten(self, rewrite: Callable[[ca.SX, bool], ca.SX]) -> Problem:
-        """With each column of functions rewritten. The flag tells if an integrator evaluates it."""
+    def rewritten(self, rewrite: Callable[[ca.SX, Use], ca.SX]) -> Problem:
+        """With each column of functions rewritten."""
         is_ode = self.integrator is not None
+        motion, cost = Use(is_ode, False), Use(False, True)
 
         def rows(held: list[Constraint]) -> list[Constraint]:
-            excess = rewrite(column([row.excess for row in held]), False)
+            is_lowered = not any(row.is_equality for row in held)
+            excess = rewrite(column([row.excess for row in held]), Use(False, is_lowered))
             return [replace(row, excess=excess[i]) for i, row in enumerate(held)]
 
         if mass := self.mass:
-            matrix = ca.SX(mass.matrix.sparsity(), rewrite(mass.matrix.nz[:], is_ode))
-            mass = replace(mass, matrix=matrix, forcing=rewrite(mass.forcing, is_ode))
+            matrix = ca.SX(mass.matrix.sparsity(), rewrite(mass.matrix.nz[:], motion))
+            mass = replace(mass, matrix=matrix, forcing=rewrite(mass.forcing, motion))
             dynamics = ca.vertcat(mass.rates(), self.dynamics[mass.states :, :])
         else:
-            dynamics = rewrite(self.dynamics, is_ode)
+            dynamics = rewrite(self.dynamics, motion)
         return replace(
             self,
             mass=mass,
             dynamics=dynamics,
-            stage_cost=rewrite(self.stage_cost, False),
-            running_cost=rewrite(self.running_cost, is_ode),
-            terminal_cost=rewrite(self.terminal_cost, False),
+            stage_cost=rewrite(self.stage_cost, cost),
+            running_cost=rewrite(self.running_cost, Use(is_ode, True)),
+            terminal_cost=rewrite(self.terminal_cost, cost),
             control_constraints=rows(self.control_constraints),
             state_constraints=rows(self.state_constraints),
             terminal_constraints=rows(self.terminal_constraints),

@@ -190,9 +190,12 @@ class Solver(CompiledSolver):
         cost, iterations, violation, seconds = io.totals.tolist()
         solution = Solution(
             io.x.copy(), io.u.copy(), io.K.copy(), cost, math.trunc(iterations), violation,
-            STATUSES[status], status == 0, seconds, {}, self._no_duals or io.duals.copy(),
+            STATUSES[status], status == 0, seconds, {},
         )  # fmt: skip
-        return self._extended(solution) if self._free or self._extras else solution
+        if self._free or self._extras:
+            solution = self._extended(solution)
+        solution._duals = self._no_duals or io.duals.copy()
+        return solution
 
     def _extended(self, plain: Solution) -> Solution:
         """With the free parameters, and the fields that only this solver has."""

@@ -40,7 +40,7 @@ def put_plan(io: Exchange, plan: Any, free: list[ParameterInfo]) -> int:
         return exchange.STATES
     chosen = [arrays.vector(plan.parameters[p.name], p.size, f"guess's {p.name}") for p in free]
     io.free[...] = arrays.finite(np.concatenate([[], *chosen]), "guess.parameters")
-    duals = plan._duals
+    duals = getattr(plan, "_duals", "")
     if isinstance(duals, str) or duals.shape != io.duals.shape or not np.isfinite(duals[1:]).all():
         return exchange.STATES_AND_FREE
     io.duals[...] = duals

@@ -91,7 +91,10 @@ INLINE void read_interior_duals(Interior *ip, const Plan *plan, const double *in
 
 INLINE void write_duals(double *out, const Solver *s) {
   const int N = s->plan.horizon;
+  const bool has_plan = is_finite(s->plan.cost);
+  for (size_t e = 0; !has_plan && e < count_duals(N); e++) out[e] = (double)NOT_A_NUMBER;
   out[DUALS_RELATIONS] = NRELATIONS;
+  if (!has_plan) return;
   write_soft_slopes(out + DUALS_HEAD + ((size_t)N + 1) * NX_MODEL, &s->plan);
 #if !BOX_DDP
   write_interior_duals(out, &s->interior, &s->plan);

@@ -45,7 +45,7 @@ INLINE int line_search_steps(const Options *options, const Plan *plan) {
 
 // Whether a cost is higher than another by more than tolerances on the constraints could explain.
 INLINE bool is_worse(real cost, real other, const Options *options) {
-  return cost - other > 100 * tolerance_of(options) * smaller(magnitude(other), LARGEST);
+  return cost - other > CLEAR_CHANGE * tolerance_of(options) * smaller(magnitude(other), LARGEST);
 }
 
 #endif

@@ -14,6 +14,8 @@
 
 // The error of a computed sum, over the size of its terms.
 #define ROUNDING (4 * EPSILON)
+// Two costs clearly differ if they are this many tolerances apart.
+#define CLEAR_CHANGE REAL(100.0)
 // A guess has let the system fall if it costs this many times as much as staying at the start.
 #define FALLEN REAL(3.0)
 // How far controls move off a singular or symmetric point, as a share of their size.
@@ -92,6 +94,8 @@
 #define REGULARISATION_DROP REAL(10.0)   // after a full step
 #define REGULARISATION_JUMP REAL(100.0)  // after a failed line search
 #define RETRY_REGULARISATION REAL(1e-2)  // the least after that
+// Free parameters take this many times as much, or a duration shrinks before the plan has a shape.
+#define FREE_DAMPING REAL(100.0)
 #define MOST_GAUSS_NEWTON_STEPS 20       // in place of an exact Hessian that is indefinite
 
 // The line search.
@@ -121,16 +125,18 @@
 
 // ---- The real-time step
 
-#define QP_ITERATIONS 8
+#define QP_ITERATIONS 10
 #define REAL_TIME_GAP REAL(1e-2)  // the duality gap, over the cost at stake
 // In a quiet loop the gap falls, by this factor a step and to this many times the step's decrement.
 #define GAP_SHRINK REAL(0.1)
 #define GAP_OVER_DECREMENT REAL(100.0)
-#define COMPLIANCE REAL(1.0)  // how far a stage's share of the cost moves a row, over its size
-#define ELASTICITY (SINGLE_PRECISION ? REAL(1e-5) : REAL(1e-6))  // delta over the compliance
+#define ELASTICITY REAL(1e-5)  // delta over the compliance
 #define REAL_TIME_PENALTY REAL(1e4)
 #define WILD_MULTIPLIER REAL(1e4)  // one that is worth this many times the cost starts from zero
 #define JUMP REAL(0.1)             // a state this far from its prediction needs a new rollout
+// A Newton step this short is jammed on the limits, and a higher barrier frees it.
+#define JAMMED_STEP REAL(0.3)
+#define JAM_RAISE REAL(3.0)
 #define MERIT_WEIGHT REAL(1.5)     // the price of a violation, over its multiplier
 #define CURVED_EQUALITY REAL(1e-3)  // by how much one may be off at the end of a subproblem
 #define REAL_TIME_TRIALS 2          // of box-QP DDP's line search, in a step of one iteration

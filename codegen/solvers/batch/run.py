@@ -72,7 +72,7 @@ def _collect(
 
     # Where `solve` raises ValueError there is no plan, and the C may have left another item's.
     planless = [item for item in failures if item in refused or status[item] is Status.BAD_BOUNDS]
-    for table in (outputs.x, outputs.u, outputs.K, outputs.free, outputs.duals):
+    for table in (outputs.x, outputs.u, outputs.K, outputs.free, outputs.duals[:, 3:]):
         table[planless] = np.nan
     for table in (cost, violation, *figures):
         table[planless] = np.nan

@@ -15,7 +15,7 @@ from codegen.solution import Duals, Solution
 
 
 @dataclass(frozen=True, eq=False)
-class BatchSolution:
+class BatchSolution(Duals):
     """The fields of `Solution` with a leading axis of B items. `batch[i]` is one `Solution`."""
 
     x: Array  # (B, N + 1, nx)
@@ -31,12 +31,15 @@ class BatchSolution:
     failures: dict[int, str]  # the items that did not converge, and why
     _extras: dict[str, Array]  # the fields that only this solver has
     _kind: type[Solution]
-    _duals: Array | str
+    _batch_duals: Array | str
+
+    @property
+    def _duals(self) -> Array | str:  # type: ignore[override]
+        return self._batch_duals
 
     def __getattr__(self, name: str) -> Array:
-        if name in Duals._fields:
-            found: Array = getattr(Duals.of(self._duals, self.x), name)
-            return found
+        if hasattr(Duals, name) and not name.startswith("_"):
+            raise AttributeError(self._duals)
         if name.startswith("_") or name not in self._extras:
             raise AttributeError(f"'BatchSolution' object has no attribute '{name}'")
         return self._extras[name]
@@ -47,13 +50,14 @@ class BatchSolution:
     def __getitem__(self, item: int) -> Solution:
         i = operator.index(item)
         free = {n: v[i].copy() if v.ndim > 1 else float(v[i]) for n, v in self.parameters.items()}
-        return self._kind(
+        plan = self._kind(
             self.x[i].copy(), self.u[i].copy(), self.K[i].copy(), float(self.cost[i]),
             int(self.iterations[i]), float(self.violation[i]), self.status[i],
             bool(self.converged[i]), float(self.solve_time[i]), free,
-            self._duals if isinstance(self._duals, str) else self._duals[i].copy(),
             *(float(values[i]) for values in self._extras.values()),
         )  # fmt: skip
+        plan._duals = self._duals if isinstance(self._duals, str) else self._duals[i].copy()
+        return plan
 
     def __iter__(self) -> Iterator[Solution]:
         return (self[i] for i in range(len(self)))

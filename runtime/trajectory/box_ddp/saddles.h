@@ -37,7 +37,9 @@ COLD bool leave_saddle(Solver *s) {
   Plan *plan = &s->plan;
   if (!is_worse(s->progress.cost_before_nudge, plan->cost, &s->options)) return false;
   s->progress.cost_before_nudge = plan->cost;
-  const real share = NUDGE_COST * magnitude(plan->cost) / (real)plan->horizon;
+  // Each stage's move must show beside the tolerance, or the next iteration would stop there.
+  const real least = plan->is_real_time ? 0 : CLEAR_CHANGE * tolerance_of(&s->options);
+  const real share = larger(NUDGE_COST / (real)plan->horizon, least) * magnitude(plan->cost);
   real size[NU];
   for (int a = 0; a < NU; a++) {
     const real range = plan->knot[0].u_max[a] - plan->knot[0].u_min[a];

@@ -35,7 +35,10 @@ INLINE void condense(vreal q[NZ], vreal H[NKKT], const Interior *ip, const Plan 
   const real metric = regularisation * ip->size.cost / (real)(plan->horizon + 1);
   memcpy(q, block->gradient, sizeof block->gradient);
   memcpy(H, block->hessian[curving], sizeof block->hessian[0]);
-  for (int j = 0; j < NZ; j++) H[diagonal_place[j]] += metric / ip->size.of[j] / ip->size.of[j];
+  for (int j = 0; j < NZ; j++) {
+    const real damping = NX_MODEL <= j && j < NX ? FREE_DAMPING * metric : metric;
+    H[diagonal_place[j]] += damping / ip->size.of[j] / ip->size.of[j];
+  }
   FOR_ROWS (i, plan) {
     const Row *r = &block->rows[i];
     const short *place = pair_place + pair_start[i];

@@ -6,18 +6,12 @@
 #ifndef CODEGEN_INTERIOR_REAL_TIME_H
 #define CODEGEN_INTERIOR_REAL_TIME_H
 
-#include "trajectory/interior/finish.h"
+#include "trajectory/interior/compliance.h"
 #include "trajectory/interior/rollout.h"
 #include "trajectory/interior/subproblem.h"
 
-// How far a unit multiplier moves a row, by the sizes.
-INLINE real compliance_of(const Interior *ip, const Plan *plan, int i) {
-  const real size = ip->size.of_row[i];
-  return COMPLIANCE * (real)plan->horizon * size / ip->size.cost * size;
-}
-
 // What the plan can change of the cost, and what it would take to mend its rows.
-INLINE real real_time_stake(const Interior *ip, const Plan *plan) {
+INLINE real real_time_stake(const Interior *ip, const Plan *plan, const real spread[NZ], const real compliance[]) {
   vreal owed = splat(0);
   for (int i = NBOUNDS; i < NROWS; i++) {
     vreal sum = splat(0);
@@ -27,18 +21,27 @@ INLINE real real_time_stake(const Interior *ip, const Plan *plan) {
       const vreal broken = is_two_sided(i) ? r->c : vlarger(splat(0), r->c);
       sum += broken * broken;
     }
-    owed += sum / compliance_of(ip, plan, i);
+    owed += sum / compliance[i];
   }
-  return ip->size.stake + lane_sum(owed);
+  real gain = 0;
+  for (int j = 0; j < NZ; j++) {
+    const real slope = lane_sum(ip->size.slope[j]) * spread[j];
+    gain += slope * slope / (real)plan->horizon;
+  }
+  return larger(ip->size.stake, gain) + lane_sum(owed);
 }
 
 // Set the barrier, and put every row on its central path. A wild multiplier, as a wrong reading or
 // an infeasible step leaves one, would take many steps to come down.
-INLINE void recentre(Interior *ip, const Plan *plan, real stake) {
+INLINE real recentre(Interior *ip, const Plan *plan) {
+  real spread[NZ], compliances[SOME(NROWS)];
+  find_spreads(spread, ip, plan);
+  find_compliances(compliances, spread, ip, plan);
+  const real stake = real_time_stake(ip, plan, spread, compliances);
   const real mu = ip->mu = ip->gap_share * stake / count_pairs(plan);
   set_prices(ip, REAL_TIME_PENALTY * larger(ip->size.cost, stake));
   for (int i = 0; i < NROWS; i++) {
-    const real compliance = compliance_of(ip, plan, i);
+    const real compliance = compliances[i];
     const real at_limit = square_root(mu) * square_root(compliance);
     const real wild = square_root(WILD_MULTIPLIER * stake) / square_root(compliance);
     ip->delta[i] = ELASTICITY * compliance;
@@ -49,6 +52,7 @@ INLINE void recentre(Interior *ip, const Plan *plan, real stake) {
       else centre_plain_row(r, mu, centred_slack(r->c, only(r->y <= wild, r->y), mu, at_limit));
     }
   }
+  return stake;
 }
 
 // The Lagrangian's slope along the step, which is the step's square in the Hessian's norm.
@@ -74,12 +78,11 @@ OUTLINE Status real_time_iteration(Interior *ip, Plan *plan) {
   if (status != STATUS_RUNNING) return status;
   plan->iterations++, ip->has_multipliers = true;
 
-  const real stake = real_time_stake(ip, plan), gap_share = ip->gap_share;
-  recentre(ip, plan, stake);
+  const real stake = recentre(ip, plan), gap_share = ip->gap_share;
   status = solve_subproblem(ip, plan);
   ip->decrement = status == STATUS_NOT_CONVEX ? stake : real_time_decrement(ip, plan);
   const real regularisation = ip->regularisation;
-  const real alpha = ip->step_size = search_rollouts(ip, plan, status != STATUS_NOT_CONVEX);
+  const real alpha = ip->step_size = search_rollouts(ip, plan, status);
   if (!is_finite(plan->cost)) return find_not_finite(plan, plan->knot[0].z);
 
   if (alpha == 1) ip->regularisation = regularisation > LEAST_REGULARISATION ? regularisation / REGULARISATION_DROP : 0;
@@ -115,7 +118,7 @@ OUTLINE void begin_real_time(Interior *ip, Plan *plan, bool has_states, bool is_
     hold_start(plan);
 }
 
-INLINE Status finish_real_time(Interior *ip, Plan *plan, Status status) {
+INLINE Status finish_real_time(Interior *ip, Status status) {
   if (is_failure(status)) return ip->has_multipliers = false, status;
   return ip->error.is_feasible ? status : STATUS_CONSTRAINT_VIOLATED;
 }

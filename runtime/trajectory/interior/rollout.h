@@ -16,15 +16,22 @@ typedef struct {
   vreal broken;  // the most by which any constraint is
 } Rollouts;
 
+// The barrier gave up some cost for a row's slack, so a trial that uses the slack pays for it.
+INLINE void price_slack(Rollouts *out, const Interior *ip, int k, int i, vreal c) {
+  const vreal used = vsmaller(c, splat(0)) + AT_KNOT(ip, k, rows[i].s);
+  out->merit += AT_KNOT(ip, k, rows[i].y) * vlarger(splat(0), used);
+}
+
 #if NG > 0
 // Of the constraints from `from` to `to`, whose values at knot k are g.
 INLINE void price_rows(Rollouts *out, const Interior *ip, int k, const vreal *g, int from, int to) {
   for (int i = from; i < to; i++) {
-    const Row *r = &ip->block[k / LANES].rows[NBOUNDS + i];
-    const real limit = LANE(r->limit, k % LANES);
     const vreal broken = breach(g[i - from], i);
-    if (!any_outside(broken, 0, 0) || !(limit > 0)) continue;
-    out->merit += (is_finite(limit) ? limit : MERIT_WEIGHT * magnitude(LANE(r->y, k % LANES))) * broken;
+    if (!is_two_sided(NBOUNDS + i)) price_slack(out, ip, k, NBOUNDS + i, g[i - from]);
+    if (!any_outside(broken, 0, 0)) continue;
+    const real limit = AT_KNOT(ip, k, rows[NBOUNDS + i].limit);
+    if (!(limit > 0)) continue;
+    out->merit += (is_finite(limit) ? limit : ip->price[NBOUNDS + i]) * broken;
     out->broken = vlarger(out->broken, broken);
   }
 }
@@ -59,6 +66,10 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
       sum.cost += u[a] - u[a];  // which shows a state or a gain that is not finite
       z[NX + a] = vclamp(u[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
     }
+    UNROLL for (int i = 0; i < NBOUNDS; i++) {
+      const int a = row_column[i] - NX;
+      if (a >= 0) price_slack(&sum, ip, k, i, bound_sign[i] > 0 ? z[NX + a] - knot->u_max[a] : knot->u_min[a] - z[NX + a]);
+    }
     if (is_kept) FOR_STATES (int j = 0; j < NZ; j++) knot->z[j] = LANE(z[j], 0);
     load_stage(p, plan, k);
     advance(f, &l, z, p, &plan->integrator);
@@ -83,20 +94,33 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
   *out = sum;
 }
 
+// An exact penalty has a price above each multiplier of its row.
+INLINE void set_merit_prices(Interior *ip, const Plan *plan) {
+  for (int i = NBOUNDS; i < NROWS; i++) {
+    vreal largest = splat(0);
+    FOR_BLOCKS (plan) largest = vlarger(largest, vfabs(ip->block[first / LANES].rows[i].y));
+    ip->price[i] = MERIT_WEIGHT * lane_max(largest);
+  }
+}
+
 // Halve the step while that pays, and make the best rollout the plan. Returns its length.
-OUTLINE real search_rollouts(Interior *ip, Plan *plan, bool has_step) {
+OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
+  const bool has_step = status != STATUS_NOT_CONVEX;
   Rollouts kept, others;
+  // An unfinished subproblem has not found its multipliers, so its rows keep their steep prices.
+  if (status == STATUS_CONVERGED) set_merit_prices(ip, plan);
   for (int k = 0; k < plan->horizon && !has_step; k++) {
     memset(plan->knot[k].K, 0, sizeof plan->knot[k].K);
     memset(ip->stage[k].k, 0, sizeof ip->stage[k].k);
   }
   roll_out_step(&kept, ip, plan, has_step ? vload(halvings) : splat(0), true);
   others = kept;
+  const real margin = ROUNDING * magnitude(LANE(kept.merit, 0));
   int best = 0;
   for (real least = LANE(kept.merit, 0); has_step && best + 1 < HALVINGS; best++) {
     const int lane = (best + 1) % LANES;
     if (lane == 0) roll_out_step(&others, ip, plan, vload(halvings + best + 1), false);
-    if (is_finite(least) && !(LANE(others.merit, lane) < least - ROUNDING * magnitude(least))) break;
+    if (is_finite(least) && !(LANE(others.merit, lane) < least - margin)) break;
     least = LANE(others.merit, lane);
   }
   if (best > 0) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);

@@ -69,7 +69,7 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
   for (int i = 0; i < NROWS; i++) {
     real reach_of_row = 0, terms = 0;
     FOR_ENTRIES (e, i) {
-      const real slope = largest_entry(ip, plan, e);
+      const real slope = size->entry[e] = largest_entry(ip, plan, e);
       reach_of_row += slope * size->of[row_column[e]], terms += slope * peak[row_column[e]];
     }
     if (reach_of_row > 0) size->of_row[i] = reach_of_row;
@@ -118,6 +118,16 @@ INLINE void spread_sizes(real size[NZ], const real coupling[], bool may_push) {
   }
 }
 
+// Of the cost in one variable, over the knots.
+INLINE real sum_curvature(const Interior *ip, const Plan *plan, int j) {
+  vreal sum = splat(0);
+  FOR_BLOCKS (plan) {
+    const vreal entry = ip->block[first / LANES].hessian[CONVEX_HESSIAN][diagonal_place[j]];
+    sum += only(is_variable(j, knots_from(first), plan->horizon), vfabs(entry));
+  }
+  return lane_sum(sum);
+}
+
 // The sizes at a start, which has not yet shown how far anything will move.
 OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
   Sizes *sizes = &ip->size;
@@ -132,12 +142,7 @@ OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
   measure_iterate(peak, size, ip, plan);
   measure_demands(size, room, ip, plan);
   for (int j = 0; j < NZ; j++) {
-    vreal sum = splat(0);
-    FOR_BLOCKS (plan) {
-      const vreal entry = ip->block[first / LANES].hessian[CONVEX_HESSIAN][diagonal_place[j]];
-      sum += only(is_variable(j, knots_from(first), plan->horizon), vfabs(entry));
-    }
-    slope[j] = lane_sum(sizes->slope[j]), curvature[j] = lane_sum(sum);
+    slope[j] = lane_sum(sizes->slope[j]), curvature[j] = sum_curvature(ip, plan, j);
     needed[j] = size[j] > ROUNDING * peak[j] ? size[j] : 0;
     // The cost's own minimum lies this far off, unless it would be lower by more than all of it.
     if (curvature[j] > 0 && slope[j] > 0)

@@ -34,7 +34,8 @@ OUTLINE void solver_shift(Solver *s) {
     for (int i = 0; i < NX; i++)
       block->costate[i] = choose((k > 0) & (k < N), shift_lanes(block->costate[i], after->costate[i]), block->costate[i]);
     for (int i = 0; i < NROWS; i++) {
-      const vmask moves = is_in_span(k, row_span[i], plan->horizon) & is_in_span(k + 1, row_span[i], plan->horizon);
+      const vmask holds_next = is_in_span(k + 1, row_span[i], plan->horizon);
+      const vmask moves = is_in_span(k, row_span[i], plan->horizon) & holds_next;
       block->rows[i].y = choose(moves, shift_lanes(block->rows[i].y, after->rows[i].y), block->rows[i].y);
     }
   }
@@ -68,7 +69,7 @@ INLINE Status solver_iterate(Solver *s) {
 }
 
 INLINE Status solver_finish(Solver *s, Status status) {
-  if (s->plan.is_real_time) return finish_real_time(&s->interior, &s->plan, status);
+  if (s->plan.is_real_time) return finish_real_time(&s->interior, status);
   return interior_finish(&s->interior, &s->plan, status);
 }
 

@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
   real first[NZ], of[NZ], of_row[SOME(NROWS)];
   real defect_rounding[NX], row_rounding[SOME(NROWS)];
+  real entry[SOME(NROW_ENTRIES)];  // the largest of G, over the knots
   real first_cost, own_cost, cost;
   real cost_rounding;  // from that of the variables
   real stake;  // what the plan can change of the cost

@@ -104,6 +104,7 @@ INLINE void step_rows(Interior *ip, const Plan *plan, Lengths length) {
 // and STATUS_NOT_CONVEX if the last factorisation failed, which leaves no step.
 OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
   Status status = STATUS_MAX_ITERATIONS;
+  const real mu = ip->mu;
   real alpha = 0;
   for (int count = 0; count < ip->options.qp_iterations; count++) {
     if (status != STATUS_NOT_CONVEX) {
@@ -118,6 +119,8 @@ OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
     }
     const Lengths length = expand_step(ip, plan);
     step_rows(ip, plan, length);
+    if (length.primal < JAMMED_STEP) ip->mu *= JAM_RAISE;
+    else if (length.primal > GOOD_STEP) ip->mu = larger(mu, ip->mu / JAM_RAISE);
     alpha = larger(length.primal, SMALLEST), status = STATUS_MAX_ITERATIONS;
     if (follow_bends(ip, plan, alpha) && alpha == 1 && length.dual == 1) return STATUS_CONVERGED;
   }
