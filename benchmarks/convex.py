@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from typing import NamedTuple
@@ -197,7 +198,7 @@ def verdict(case: Case, plan: Solution, best: float, precision: str) -> str:
     return "solved" if is_right else "wrongly converged"
 
 
-def check(seeds: range, precision: str, solver: str = "ilqr") -> list[tuple[str, str, int]]:
+def check(seeds: Sequence[int], precision: str, solver: str = "ilqr") -> list[tuple[str, str, int]]:
     """For each seed the verdict, the status and the iterations."""
     cases = [draw(seed, precision) for seed in seeds]
     batch = (

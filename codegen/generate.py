@@ -8,9 +8,10 @@ from dataclasses import replace
 from codegen.derive.recipes import RECIPES
 from codegen.emit.render import model_files
 from codegen.interrupts import keeping_ctrl_c
+from codegen.model import storage
 from codegen.model.problem import Problem
 from codegen.native.program import Program
-from codegen.native.source import Source
+from codegen.native.source import GRAPH, Source
 
 # CasADi's graphs share nodes, and count their references without a lock.
 _DERIVING = threading.Lock()
@@ -22,6 +23,10 @@ class ModelSource(Source):
         self.problem = problem
 
     def _generate(self, name: str) -> Program:
+        if name == GRAPH:
+            with _DERIVING, keeping_ctrl_c():
+                named = replace(self.problem, description=self.description)
+                return Program(name, {"model.json": storage.dumps(named)})
         recipe = name.removesuffix("_float64")
         precision = self.precision if recipe == name else "float64"
         with _DERIVING, keeping_ctrl_c():

@@ -17,7 +17,7 @@ from codegen.errors import BuildError, ModelError, unknown_name
 from codegen.interrupts import keeping_ctrl_c
 from codegen.native import cache, folder
 from codegen.native.program import Program
-from codegen.native.source import PRECISIONS, Source
+from codegen.native.source import GRAPH, PRECISIONS, Source
 from codegen.solvers import grids
 from codegen.solvers.base import Solver
 from codegen.solvers.dp import DP
@@ -57,7 +57,7 @@ class Library(Evaluator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy cannot generate code, so it takes the C of every solver along."""
-        for name in _programs(self.source.description, []):
+        for name in (*_programs(self.source.description, []), GRAPH):
             with suppress(ModelError, BuildError):
                 self.source.program(name)
         return Library, (self.source,)

@@ -34,7 +34,7 @@ STATUSES = tuple(Status)  # by their numbers in C
 class Duals:
     """What iLQR and GNMS find beside a plan. For a batch, each has a leading axis of items."""
 
-    __slots__ = ("_duals",)
+    __slots__ = ()
     _duals: Array | str  # as runtime/desktop/duals.h lays them out, or why there are none
     x: Array
 
@@ -64,8 +64,14 @@ class Duals:
         return np.split(duals, np.cumsum([3, knots * nx, knots * relations]), axis=-1)
 
 
+class _WithDuals(Duals):
+    """They stay out of a plan's fields, which every solver has."""
+
+    __slots__ = ("_duals",)
+
+
 @dataclass(slots=True, eq=False)
-class Solution(Duals):
+class Solution(_WithDuals):
     """A plan, with the feedback law `u[k] + K[k] @ (x - x[k])` about it."""
 
     x: Array  # (N + 1, nx)

@@ -209,8 +209,8 @@ def test_sources_may_change_their_line_endings_but_not_their_text(folder):
 
 
 def test_another_format_is_refused(folder):
-    edit_manifest(folder, format=2)
-    with pytest.raises(BuildError, match=r"format 2.*format 1"):
+    edit_manifest(folder, format=3)
+    with pytest.raises(BuildError, match=r"format 3.*up to 2"):
         codegen.load(folder)
 
 

@@ -219,8 +219,8 @@ def test_crossing_bounds_fail_with_a_finite_control_and_recover(name):
 def test_an_infinite_derivative_fails_with_its_cause(name):
     x, u = sp.symbols("x u")
     model = Model(
-        states=x, controls=u, next_state=x + u - sp.sqrt(x) / 10, horizon=5, u_min=0, u_max=1,
-        stage_cost=(x - 2) ** 2 + u**2,
+        states=x, controls=u, next_state=x + u + sp.atan2(x, x + u * x) / 10, horizon=5, u_min=0,
+        u_max=1, stage_cost=(x - 2) ** 2 + u**2,
     )  # fmt: skip
     solver = codegen.load(model).solver(name)
     plan = solver.solve(1)

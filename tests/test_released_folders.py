@@ -45,3 +45,21 @@ def test_its_sources_compile_on_another_cpu(folders, monkeypatch):
     monkeypatch.setattr("codegen.native.cpu.features", frozenset)
     plan = codegen.load(folders / "free_parameter").ilqr().solve()
     assert plan.parameters["duration"] == pytest.approx(2)
+
+
+def test_it_says_what_it_lacks(folders):
+    lib = codegen.load(folders / "constraints")
+    plan = lib.ilqr().solve()
+    for name in ("costates", "multipliers", "residual"):
+        with pytest.raises(AttributeError, match=r"format 1.*codegen build"):
+            getattr(plan, name)
+    with pytest.raises(ValueError, match="format 1"):
+        lib.ilqr().solve(guess=plan)
+    with pytest.raises(ValueError, match=r"format 1.*qp_iterations"):
+        lib.ilqr(qp_iterations=4)
+
+
+def test_a_copy_of_it_keeps_its_format(folders, tmp_path):
+    codegen.load(folders / "free_parameter").build(tmp_path, "ilqr")
+    copy = codegen.load(tmp_path)
+    assert copy.source.format == 1 and copy.ilqr().solve().cost == pytest.approx(2)

@@ -72,7 +72,9 @@ class KinkFinder:
 
     def _find_trends(self) -> list[set[int]]:
         """The signs that the outputs' slopes in each node can have."""
-        trends: list[set[int]] = [{1} if i in self._outputs else set() for i in range(len(self._nodes))]
+        trends: list[set[int]] = [
+            {1} if i in self._outputs else set() for i in range(len(self._nodes))
+        ]
         for index, node in reversed(list(enumerate(self._nodes))):
             for place, arg in enumerate(node.args):
                 sign = self._slope_sign(index, place)
@@ -88,7 +90,9 @@ class KinkFinder:
             return -1
         if op in ("mul", "div"):
             return self._sign(args[1 - place]) * (-1 if (op, place) == ("div", 1) else 1)
-        return int(self._is_steep_power(index) and self._sign(args[0]) > 0 and self._varies[args[0]])
+        return int(
+            self._is_steep_power(index) and self._sign(args[0]) > 0 and self._varies[args[0]]
+        )
 
     def _sign(self, index: int) -> int:
         """Or 0 if it is not known. A factor made of parameters counts as a weight."""

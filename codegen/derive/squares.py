@@ -89,20 +89,23 @@ def gauss_newton(cost: ca.SX, z: ca.SX) -> Hessian:
             pending += operands
         return affine, terms
 
-    # From the top down, so that only the outermost squares count.
-    squares, sums, inner, reached = set[int](), set[int](), set[int](), set(replay.outputs)
-    for index in reversed(range(len(nodes))):
-        op, args, _ = nodes[index]
-        if index not in reached or not varies[index]:
-            continue
-        if op in ("sq", "mul") and all(varies[arg] for arg in args):
-            (left_sums, left), (right_sums, right) = beneath(args[0]), beneath(args[-1])
-            if left & right:
-                squares.add(index)
-                sums, inner = sums | left_sums | right_sums, inner | left | right
+    def find_squares(known: set[int]) -> tuple[set[int], set[int], set[int]]:
+        """From the top down, so that only the outermost count. So do products of `known` terms."""
+        squares, sums, inner, reached = set[int](), set[int](), set[int](), set(replay.outputs)
+        for index in reversed(range(len(nodes))):
+            op, args, _ = nodes[index]
+            if index not in reached or not varies[index]:
                 continue
-        reached.update(args)
+            if op in ("sq", "mul") and all(varies[arg] for arg in args):
+                (left_sums, left), (right_sums, right) = beneath(args[0]), beneath(args[-1])
+                if left & right or ((left or right) and left | right <= known):
+                    squares.add(index)
+                    sums, inner = sums | left_sums | right_sums, inner | left | right
+                    continue
+            reached.update(args)
+        return squares, sums, inner
 
+    squares, sums, inner = find_squares(find_squares(set())[2])
     replay.run(lambda index: None)
     plain, symbols = replay.values.copy(), {index: ca.SX.sym("term") for index in sorted(inner)}
     cut = dict(symbols)

@@ -85,6 +85,10 @@ def trace(f: ca.Function) -> Trace:
     return Trace(nodes, outputs)
 
 
+def operate(op: str, args: list[ca.SX]) -> ca.SX:
+    return (ca.SX.unary if len(args) == 1 else ca.SX.binary)(_CODES[op], *args)
+
+
 class Replay:
     """A column of expressions, to be built again node by node with some of the nodes changed."""
 
@@ -110,7 +114,7 @@ class Replay:
             return self._symbols[node.value[1]]
         if node.op in tables.OPERATIONS:
             return tables.read(node.value, args[0])
-        return (ca.SX.unary if len(args) == 1 else ca.SX.binary)(_CODES[node.op], *args)
+        return operate(node.op, args)
 
     def depending_on(self, symbols: ca.SX) -> list[bool]:
         """For each node, whether it does."""

@@ -15,7 +15,12 @@ import numpy as np
 
 from codegen.arrays import Array
 
-OPERATIONS = {"segment", "entry", "corners"}
+_PICKS: dict[str, Callable[[ca.MX, ca.MX], ca.MX]] = {
+    "segment": ca.low,
+    "entry": lambda array, index: array[index],
+    "corners": lambda array, x: ca.low(array, x) < 0,
+}
+OPERATIONS = set(_PICKS)
 _PREFIX = "lookup"
 # CasADi leaves garbage as the forward derivative of a call that has none. A floor makes it zero,
 # and rounds nothing between this scale and its inverse. `graph.trace` drops all three again.
@@ -25,24 +30,23 @@ LARGEST = 1e120
 
 def segment(knots: Array, x: Any) -> Any:
     """The i with knots[i] <= x < knots[i + 1], or the nearest."""
-    return read(_reader("segment", knots, ca.low), x)
+    return read(reader("segment", knots), x)
 
 
 def entry(values: Array, index: Any) -> Any:
     """`values[index]`, for an index from `segment`."""
     if (values == values[0]).all():
         return float(values[0])
-    return read(_reader("entry", values, lambda array, i: array[i]), index)
+    return read(reader("entry", values), index)
 
 
 def corners(knots: Array, jumps: Array, x: Any) -> Any:
     """Zero. Added to a table's value, it tells the solver where the slope jumps, and how far."""
-    reader = _reader("corners", np.append(knots, jumps), lambda array, x: ca.low(array, x) < 0)
-    return read(reader, x)
+    return read(reader("corners", np.append(knots, jumps)), x)
 
 
-def read(reader: ca.Function, argument: Any) -> Any:
-    return ca.floor(reader(argument)) * (1 / SCALE)
+def read(function: ca.Function, argument: Any) -> Any:
+    return ca.floor(function(argument)) * (1 / SCALE)
 
 
 def operation(function: ca.Function) -> str:
@@ -58,7 +62,8 @@ def contents(function: ca.Function) -> list[float]:
     )
 
 
-def _reader(op: str, array: Array, pick: Callable[[ca.MX, ca.MX], ca.MX]) -> ca.Function:
+def reader(op: str, array: Array) -> ca.Function:
     name = f"{_PREFIX}_{op}_{hashlib.sha256(array.tobytes()).hexdigest()[:16]}"
     argument, options = ca.MX.sym("argument"), {"never_inline": True, "is_diff_in": [False]}
-    return ca.Function(name, [argument], [SCALE * pick(ca.MX(ca.DM(array)), argument)], options)
+    picked = _PICKS[op](ca.MX(ca.DM(array)), argument)
+    return ca.Function(name, [argument], [SCALE * picked], options)

@@ -1,7 +1,8 @@
-"""A built folder: a manifest, and the sources and a library for each program.
+"""A built folder: a manifest, the model's graph, and the sources and a library for each program.
 
-Format 1 is this layout together with the C interface in runtime/desktop/. A change to either that
-an existing folder would not survive needs a new format, and a migration from this one.
+Format 2 is this layout together with the C interface in runtime/desktop/. Format 1 has no graph,
+and its interface no duals. A change that an existing folder would not survive needs a new format,
+and a migration from this one.
 """
 
 from __future__ import annotations
@@ -18,9 +19,9 @@ from codegen.errors import BuildError
 from codegen.native import cache, cpu, loader
 from codegen.native.compiler import Compiler
 from codegen.native.program import Program, digest
-from codegen.native.source import Source
+from codegen.native.source import GRAPH, Source
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "codegen-manifest.json"
 _REBUILD = "Run `codegen build` again."
 
@@ -48,11 +49,14 @@ def write(
         with FileLock(folder / ".codegen-lock"):
             earlier = _files_of_earlier_build(folder)
             entries = {
-                name: _write_program(folder, source.program(name), library)
+                name: _write_sources(folder, source.program(name))
+                | {"library": cache.store(library.read_bytes(), folder, name).name}
                 for name, library in libraries.items()
             }
+            is_old = isinstance(source, Folder) and source.format == 1
             manifest = {
-                "format": FORMAT,
+                "format": 1 if is_old else FORMAT,
+                "graph": None if is_old else _write_sources(folder, source.program(GRAPH)),
                 "precision": source.precision,
                 "cpu": sorted(Compiler.find().required_features),
                 "description": asdict(source.description),
@@ -73,6 +77,8 @@ def read(path: Path) -> Folder:
         entries = manifest["programs"]
         binaries = {name: _read_library(path / entry["library"]) for name, entry in entries.items()}
         programs = [_read_program(path, name, entry) for name, entry in entries.items()]
+        if manifest["format"] > 1:
+            programs.append(_read_program(path, GRAPH, manifest["graph"]))
         folder = Folder(path.absolute(), manifest, programs, binaries)
     except (KeyError, TypeError, AttributeError):
         raise BuildError(f"{path / MANIFEST} is damaged. {_REBUILD}") from None
@@ -97,6 +103,7 @@ class Folder(Source):
         description = Description.from_json(manifest["description"])
         super().__init__(description, manifest["precision"], programs)
         self._path, self._manifest, self._binaries = path, manifest, binaries
+        self.format: int = manifest["format"]
         self._omitted: dict[str, str] = manifest["omitted"]
         self._runs_here = set(manifest["cpu"]) <= cpu.features()
 
@@ -135,13 +142,12 @@ def _read_library(file: Path) -> bytes | None:
     return None
 
 
-def _write_program(folder: Path, program: Program, library: Path) -> dict[str, Any]:
+def _write_sources(folder: Path, program: Program) -> dict[str, Any]:
     sources = f"src/{program.name}-{program.digest[:12]}"
     for path, text in program.files.items():
         (folder / sources / path).parent.mkdir(parents=True, exist_ok=True)
         cache.write_atomically(folder / sources / path, text.encode())
     return {
-        "library": cache.store(library.read_bytes(), folder, program.name).name,
         "sources": sources,
         "files": {path: digest(text.encode()) for path, text in program.files.items()},
     }
@@ -166,10 +172,10 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{folder} is not a built folder: it has no {MANIFEST}.") from None
     except (OSError, ValueError, TypeError) as error:
         raise BuildError(f"{folder / MANIFEST} cannot be read: {error}. {_REBUILD}") from None
-    if manifest.get("format") != FORMAT:
+    if manifest.get("format") not in range(1, FORMAT + 1):
         raise BuildError(
-            f"{folder} has format {manifest.get('format')}, and this codegen reads format "
-            f"{FORMAT}. Upgrade codegen, or build the folder again."
+            f"{folder} has format {manifest.get('format')}, and this codegen reads formats up "
+            f"to {FORMAT}. Upgrade codegen, or build the folder again."
         )
     return manifest
 
@@ -179,6 +185,7 @@ def _files(manifest: dict[str, Any]) -> dict[str, str]:
     files = {}
     for entry in manifest["programs"].values():
         files[entry["library"]] = Path(entry["library"]).stem.rpartition("-")[2]
+    for entry in filter(None, [*manifest["programs"].values(), manifest.get("graph")]):
         files |= {f"{entry['sources']}/{path}": known for path, known in entry["files"].items()}
     return files
 

@@ -13,6 +13,8 @@ from codegen.native import cache, loader
 from codegen.native.program import Program
 
 PRECISIONS = ("float64", "float32")
+# The program that is no C, but the model itself, as model/storage.py writes it.
+GRAPH = "graph"
 
 
 class Source:

@@ -37,6 +37,8 @@ class ILQR(Solver):
         is_plain = self.options["as_exported"]
         found = {"hessian": _HESSIANS.index(self.options["hessian"]), "reuses_gains": not is_plain}
         if self._exchange.is_format_1:
+            if self.options["qp_iterations"]:
+                raise ValueError(f"{self._no_duals} Nor do they have qp_iterations.")
             found["bridges_states"] = not is_plain or self.name == "gnms"
         return super().settings() | found
 

@@ -46,21 +46,12 @@ COLD void perturb_controls(Plan *plan, const real size[NU]) {
   }
 }
 
-// The same where nothing is known yet, since the model has no value or slope at the guess.
-COLD void perturb_singular_guess(Plan *plan) {
-  const Knot *first = plan->knot;
-  real size[NU];
-  for (int a = 0; a < NU; a++)
-    size[a] = PERTURBATION * smaller(1 + magnitude(first->z[NX + a]), first->u_max[a] - first->u_min[a]);
-  perturb_controls(plan, size);
-}
-
 // No plan can avoid a root of zero in its given start, as in an empty tank. Derivatives are then
 // taken a few roundings aside, where they are huge but multiply a change that is zero.
 typedef struct {
   int tries;
   int last;  // of the knots at which they are
-  bool is_perturbed;
+  int perturbations;
 #if HAS_ROOTS
   real offset[NZ];
 #endif
@@ -75,11 +66,20 @@ INLINE void step_aside(vreal z[NZ], const vreal p[P_SIZE], const Aside *aside) {
 #endif
 }
 
-// Whether a value or a derivative that is not finite calls for other controls. They get one try.
-INLINE bool should_perturb(Aside *aside, const Plan *plan, Status status) {
+// Whether a value or a derivative that is not finite calls for other controls.
+INLINE bool should_perturb(const Aside *aside, const Plan *plan, Status status) {
   const bool is_of_start = status == STATUS_DERIVATIVE_NOT_FINITE && plan->fault.stage == 0;
-  if (aside->is_perturbed || (is_of_start && aside->tries == 0 && HAS_ROOTS)) return false;
-  return aside->is_perturbed = true;
+  return aside->perturbations < MOST_ESCAPES && !(HAS_ROOTS && is_of_start && aside->tries == 0);
+}
+
+// Nothing is known of the sizes yet, since the model has no value or slope at the guess.
+COLD void perturb_singular_guess(Aside *aside, Plan *plan) {
+  const Knot *first = plan->knot;
+  const real share = ESCAPE * (real)++aside->perturbations;
+  real size[NU];
+  for (int a = 0; a < NU; a++)
+    size[a] = share * smaller(1 + magnitude(first->z[NX + a]), first->u_max[a] - first->u_min[a]);
+  perturb_controls(plan, size);
 }
 
 #if HAS_ROOTS

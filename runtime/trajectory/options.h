@@ -37,10 +37,14 @@ INLINE Options default_options(void) {
 // A tolerance below rounding is raised to it.
 INLINE real tolerance_of(const Options *options) { return larger(options->tolerance, ROUNDING); }
 
+INLINE bool is_single_step(const Plan *plan) {
+  return plan->is_real_time && plan->iterations_allowed == 1;
+}
+
 // A step of one iteration has a deadline, and the next goes on where a short search gave up.
 INLINE int line_search_steps(const Options *options, const Plan *plan) {
   if (options->line_search_steps > 0) return options->line_search_steps;
-  return plan->is_real_time && plan->iterations_allowed == 1 ? REAL_TIME_TRIALS : LINE_SEARCH_STEPS;
+  return is_single_step(plan) ? REAL_TIME_TRIALS : LINE_SEARCH_STEPS;
 }
 
 // Whether a cost is higher than another by more than tolerances on the constraints could explain.

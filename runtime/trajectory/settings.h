@@ -18,8 +18,11 @@
 #define CLEAR_CHANGE REAL(100.0)
 // A guess has let the system fall if it costs this many times as much as staying at the start.
 #define FALLEN REAL(3.0)
-// How far controls move off a singular or symmetric point, as a share of their size.
+// How far controls move off a symmetric point and off a singular one, as shares of their size. Near a
+// root of zero lie false minima, and points with no value.
 #define PERTURBATION REAL(1e-2)
+#define ESCAPE REAL(0.2)
+#define MOST_ESCAPES 2
 
 // ---- Box-QP DDP
 

@@ -31,11 +31,7 @@ class BatchSolution(Duals):
     failures: dict[int, str]  # the items that did not converge, and why
     _extras: dict[str, Array]  # the fields that only this solver has
     _kind: type[Solution]
-    _batch_duals: Array | str
-
-    @property
-    def _duals(self) -> Array | str:  # type: ignore[override]
-        return self._batch_duals
+    _duals: Array | str
 
     def __getattr__(self, name: str) -> Array:
         if hasattr(Duals, name) and not name.startswith("_"):

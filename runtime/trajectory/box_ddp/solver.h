@@ -70,12 +70,11 @@ INLINE bool iterate_on_old_gains(Solver *s) {
 }
 #endif
 
-// A root has no derivative at zero. Move the plan off it once, and then step aside from it.
+// A root has no derivative at zero. Move the plan off it, or else step aside from it.
 INLINE bool leave_singularity(Solver *s) {
   if (!should_perturb(&s->aside, &s->plan, STATUS_DERIVATIVE_NOT_FINITE))
     return try_other_side(&s->aside, &s->plan);
-  perturb_singular_guess(&s->plan);
-  return adopt_rollout(s, s->plan.knot[0].z, SHOOT_SINGLE, INFINITE);
+  return escape(s, s->plan.knot[0].z, SHOOT_SINGLE);
 }
 
 // Multiple shooting may leave a feasible guess for a worse optimum. Single shooting cannot.
@@ -131,7 +130,7 @@ OUTLINE void solver_restart(Solver *s) {
 }
 
 OUTLINE Status solver_begin(Solver *s, const real x0[NX]) {
-  if (HAS_ROOTS) s->aside = (Aside){0};
+  s->aside = (Aside){0};
   s->progress = (Progress){
       .guess_cost = INFINITE,
       .constants = cost_constants(&s->plan),

@@ -18,6 +18,16 @@ OUTLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting, real
   return true;
 }
 
+// Move the controls off a point where the model has no value or slope, until their rollout has one.
+COLD bool escape(Solver *s, const real x0[NX], Shooting shooting) {
+  while (s->aside.perturbations < MOST_ESCAPES) {
+    perturb_singular_guess(&s->aside, &s->plan);
+    if (adopt_rollout(s, x0, shooting, INFINITE)) return true;
+  }
+  restore_plan(&s->plan);
+  return false;
+}
+
 COLD Status start_cold(Solver *s, const real x0[NX]) {
   Plan *plan = &s->plan;
   const Shooting shooting = s->guess == GUESS_CONTROLS ? SHOOT_SINGLE : SHOOT_NOT;
@@ -26,8 +36,7 @@ COLD Status start_cold(Solver *s, const real x0[NX]) {
     if (plan->violation <= s->options.constraint_tolerance) s->progress.guess_cost = plan->cost;
     keep_as_fallback(plan);
   } else {
-    perturb_singular_guess(plan);
-    is_rolled = adopt_rollout(s, x0, shooting, INFINITE);
+    is_rolled = escape(s, x0, shooting);
   }
   if (!is_rolled) {
     // An undefined value in the first stage is the model's fault, and no instability.
@@ -56,7 +65,9 @@ COLD Status catch_fall(Solver *s) {
   s->has_defects = false, s->step_size = 1, s->progress.drift = INFINITE;
   for (int k = 0; k < plan->horizon && has_gains; k++)
     for (int a = 0; a < NU; a++) plan->knot[k].z[NX + a] += s->step[k].k[a];
-  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, fall_cost)) return STATUS_RUNNING;
+  // A step of one iteration has no time to go back.
+  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, is_single_step(plan) ? INFINITE : fall_cost))
+    return STATUS_RUNNING;
 
   restore_plan(plan);
   copy(plan->knot[0].z, x0, NX);

@@ -145,7 +145,7 @@ OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
     else status = find_not_finite(plan, plan->knot[0].z);
     if (status == STATUS_RUNNING) break;
     if (should_perturb(&ip->aside, plan, status)) {
-      perturb_singular_guess(plan);
+      perturb_singular_guess(&ip->aside, plan);
       if (follows_dynamics) follow_dynamics(plan, 0);
     } else if (status == STATUS_NOT_FINITE || !try_other_side(&ip->aside, plan)) {
       return status;
