@@ -34,8 +34,8 @@ INLINE void advance(vreal f[NX], vreal *l, const vreal z[NZ], const vreal p[P_SI
 }
 
 // The same as a call, for paths where code size counts for more than speed.
-OUTLINE void advance_once(vreal f[NX], vreal *l, const vreal z[NZ], const vreal p[P_SIZE],
-                          Integrator *work) {
+COLD void advance_once(vreal f[NX], vreal *l, const vreal z[NZ], const vreal p[P_SIZE],
+                       Integrator *work) {
   advance(f, l, z, p, work);
 }
 

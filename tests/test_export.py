@@ -195,6 +195,9 @@ def test_a_call_keeps_to_its_iterations(built):
     solver.call("set_max_iterations", 2)
     solver.control(START)
     assert solver.call("iterations") == 2 and not solver.call("converged")
+    assert solver.status == built("ilqr").OK and solver.call("violation") == 0
+    solver.control([1, -5])
+    assert solver.call("iterations") == 2 and not solver.call("converged")
     assert solver.status == built("ilqr").CONSTRAINT_VIOLATED and solver.call("violation") > 0.01
 
 
@@ -328,7 +331,7 @@ def test_there_is_no_heap_global_printing_or_recursion(built, tmp_path):
 
 def test_an_export_holds_only_its_solver(built):
     ilqr, gnms, lqr = ((built(n).folder / f"{n}.c").read_text() for n in ("ilqr", "gnms", "lqr"))
-    assert "weigh_defects" in gnms and "weigh_defects" not in ilqr
+    assert "sweep_backward" in ilqr and "solve_box_qp" not in ilqr
     assert "line_search" in ilqr and "line_search" not in lqr
     for unused in ("vsincos", "vexp", "vector_size", "pthread", "stdio", "stdlib"):
         assert unused not in gnms

@@ -50,7 +50,8 @@ def test_control_counts_the_duration_down():
     solver, x, dt = example("minimum_time").ilqr(), np.array([1.0, 0]), 0.05
     for k in range(38):
         force = solver.control(x)[0]
-        assert solver.solution.parameters["duration"] == pytest.approx(2 - k * dt, abs=0.02)
+        # The force switches only between stages, so a duration may be a stage too long.
+        assert solver.solution.parameters["duration"] == pytest.approx(2 - k * dt, rel=1 / 38)
         x += dt * np.array([x[1] + dt * force / 2, force])
     np.testing.assert_allclose(x, [0.005, -0.1], atol=0.01)
 

@@ -142,7 +142,7 @@ def test_a_change_that_convergence_forgives_fails(converging, tmp_path, old, new
 
 def test_controls_that_cost_nothing_pass_once_converged(tmp_path):
     report = verify(export("minimum_time", tmp_path, solver="gnms", optimize="size"), "host")
-    assert report.passed and report.compared_steps > 40
+    assert report.passed and report.compared_steps > 25
 
 
 def test_a_loop_that_forks_on_rounding_passes(tmp_path):

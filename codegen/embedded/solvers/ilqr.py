@@ -49,6 +49,8 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         includes=[f"trajectory/{'box_ddp' if code.sizes['BOX_DDP'] else 'interior'}/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
+        # From afar, rounding may decide which optimum the interior point ends in.
+        cold_iterations=None if is_real_time or code.sizes["BOX_DDP"] else 2,
         # Or else Quu is all but singular, and only a converged plan has one right value.
         probe_iterations=_PROBE_ITERATIONS if code.sizes["EVERY_CONTROL_COSTS"] else (),
         desktop_call=f"lib.{name}({', '.join(f'{k}={v!r}' for k, v in chosen.items())})",

@@ -18,7 +18,7 @@ INLINE bool has_idle_control(const Solver *s) {
 }
 
 // The second-order condition: with exact Hessians, every stage's QP is convex.
-INLINE bool may_be_saddle(Solver *s) {
+COLD bool may_be_saddle(Solver *s) {
   Progress *progress = &s->progress;
   if (progress->is_exact && s->mu <= CONFIRMING_MU) return false;
   if (!may_use_curvature(s) || s->plan.is_real_time)

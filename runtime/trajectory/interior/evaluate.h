@@ -85,7 +85,7 @@ OUTLINE real evaluate(Interior *ip, Plan *plan, real alpha, bool is_first) {
     load_box(&box, p);
     move_along(z, block, &box, alpha);
     if (first < plan->horizon) {
-      advance_once(f, &l, z, p, &plan->integrator);
+      advance(f, &l, z, p, &plan->integrator);
       cost += only(k < N, l);
       for (int i = 0; i < NX_MODEL; i++) {
         const vreal next = shift_lanes(z[i], after->z[i] + alpha * after->dz[i]);

@@ -79,11 +79,23 @@ OUTLINE bool settle_plan(Interior *ip, Plan *plan) {
   return worst > 1;
 }
 
+// A control on its bound has no feedback, of which the barrier leaves a trace.
+INLINE void clear_held_gains(Plan *plan) {
+  for (int k = 0; k < plan->horizon; k++) {
+    Knot *knot = &plan->knot[k];
+    for (int a = 0; a < NU; a++) {
+      const real u = knot->z[NX + a];
+      if (u == knot->u_min[a] || u == knot->u_max[a]) memset(knot->K[a], 0, sizeof knot->K[a]);
+    }
+  }
+}
+
 OUTLINE Status interior_finish(Interior *ip, Plan *plan, Status status) {
   if (is_failure(status)) return ip->has_multipliers = false, status;
   const bool is_early = status != STATUS_CONVERGED && status != STATUS_INFEASIBLE;
   if (!is_early) land_on_bounds(ip, plan);
   store_iterate(ip, plan);
+  if (!is_early) clear_held_gains(plan);
   if (status == STATUS_INFEASIBLE || status == STATUS_STALLED) ip->has_multipliers = false;
   // iLQR promises a trajectory, however early it stops.
   if (is_early && ip->options.intervals == 1 && !follow_dynamics(plan, 0)) store_iterate(ip, plan);
