@@ -254,5 +254,5 @@ def main() -> None:
         "Infeasible, other status",
     ]
     measure.table("Solves, with the median iterations", [*header, "Wrongly converged"], rows)
-    for claim in verdicts:
-        measure.verdict(*claim)
+    for claim, is_met in verdicts:
+        measure.verdict(claim, bool(is_met))

@@ -48,6 +48,6 @@ def main() -> None:
     race("The arm", ("arm",), without=("fatrop", "ipopt"))
     obstacles = race("Path constraints", ("obstacles",), without=("crocoddyl",))
     if obstacles.results and {"ilqr", "fatrop"} <= set(solvers):
-        measure.at_least("Fatrop over iLQR", obstacles.speedups("ilqr", "fatrop")[0], 10)
+        measure.at_least("Fatrop over iLQR", obstacles.speedups("ilqr", "fatrop")[0], 25)
     if "control" in chosen and {"ilqr", "crocoddyl"} <= set(solvers):
         closed_loop.report(arguments.seconds)

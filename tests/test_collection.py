@@ -64,7 +64,7 @@ def test_the_verdict_sees_through_a_false_claim():
     assert program.verdict(run._replace(plan=idle), best) == "wrongly converged"
 
 
-# Beside the first seeds: plans that only rounding makes feasible, and soft rows far from the origin.
+# The later ones have plans that only rounding makes feasible, or rows far from the origin.
 SEEDS = [*range(900), 1115, 3317, 6479, 9316, 12473, 15749, 53675, 70127]
 
 

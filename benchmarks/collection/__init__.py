@@ -74,7 +74,7 @@ def main() -> None:
         for peer in (solver for solver in solvers if solver not in _OURS):
             both = [results[name] for name in good[ours] if name in good[peer]]
             lead = geometric_mean(row[peer][0].seconds / row[ours][0].seconds for row in both)
-            what = f"{_LABELS[peer]} over {label} in geometric mean, on the {len(both)} that both solve,"
+            what = f"{_LABELS[peer]} over {label} in geometric mean, where both solve,"
             if peer == "ipopt":
                 measure.at_least(what, lead, 30)
             else:

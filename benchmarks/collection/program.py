@@ -56,7 +56,7 @@ class Program:
 
         cost, rows = 0, []  # a row is its limits, its value, and the quantity that it is of
         for k in range(N + 1):
-            duration = table[nx, k] if self._is_free else problem.duration
+            duration = table[nx, k] if self._is_free else problem.guess.duration
             at = table[:nx, k], table[-nu:, k], duration * k / N, duration
             final_cost, values = at_knot(*at)
             after, stage_cost = step(*at)

@@ -77,7 +77,7 @@ class Problem:
             parameters=[Parameter(T, free.guess, free=True, bounds=free[1:])] if free else [],
             time=t,
             ode=ca.vertcat(*self.ode),
-            dt=(T if free else self.duration) / self.horizon,
+            dt=(T if free else self.guess.duration) / self.horizon,
             horizon=self.horizon,
             substeps=self.substeps,
             u_min=self.u_min,

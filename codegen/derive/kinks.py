@@ -156,7 +156,7 @@ class _Smoother:
         share = (x - left) / (right - left)
         fade, is_left = share**2 * (3 - 2 * share), share < 0.5
         # The sign alternates from knot to knot, so that the argument is continuous between them.
-        sign = tables.entry((-1.0) ** np.arange(len(knots) - 1), index)
+        sign = tables.entry(np.resize([1.0, -1.0], len(knots) - 1), index)
         nearest = sign * ca.if_else(is_left, x - left, right - x)
         width, term = self._add(nearest, has_dual, float(np.diff(knots).min()) / 4)
         return (

@@ -93,7 +93,7 @@ class Solver(CompiledSolver):
                 self._prepare()
             io = self._exchange
             io.put_state(self._x0 if x0 is None else x0, "x0")
-            if u_guess is x_guess is guess is t0 is callback is None:
+            if u_guess is x_guess is t0 is None and guess is None and callback is None:
                 self._solution = self._unpublished = None
                 status = self._solve(io.driver)
                 if status == _RUNNING:
@@ -194,7 +194,7 @@ class Solver(CompiledSolver):
         )  # fmt: skip
         if self._free or self._extras:
             solution = self._extended(solution)
-        solution._duals = self._no_duals or io.duals.copy()
+        solution._duals = self._no_duals or io.duals.copy()  # type: ignore[misc]
         return solution
 
     def _extended(self, plain: Solution) -> Solution:

@@ -52,9 +52,9 @@ def explain(
             return f"{after}, {_broken(about, stage, index, violation)}."
         case Status.STALLED:
             return (
-                f"{after}, no step lowers the cost. If the model has a kink or a step here, smooth "
-                "it or write it as Soft. Otherwise rounding is in the way: use float64, or scale "
-                "the states to order 1, or raise the tolerance."
+                f"{after}, no step lowers the cost. If the model has a jump or a branch here, smooth "
+                "it or write it with Abs, Min or Max. Otherwise rounding is in the way: use "
+                "float64, move the states' origin near to them, or raise the tolerance."
             )
         case Status.TIME_LIMIT:
             return f"time_limit ran out {after}."

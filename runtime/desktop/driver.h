@@ -159,7 +159,8 @@ OUTLINE Status begin_call(Driver *d) {
   for (int k = 0; k < N && d->has_u_guess; k++)
     u_guess = read_reals(s->plan.knot[k].z + NX, u_guess, NU);
 #ifdef TAKE_GUESS
-  const double *free = d->exchange->plan + (N + 1) * (size_t)NX_MODEL + N * (size_t)NU * (NX_MODEL + 1);
+  const size_t before_free = (N + 1) * (size_t)NX_MODEL + N * (size_t)NU * (NX_MODEL + 1);
+  const double *free = d->exchange->plan + before_free;
   if (d->x_guess >= STATES_AND_FREE) read_reals(s->plan.knot[0].z + NX_MODEL, free, NFREE);
   TAKE_GUESS(s, d->x_guess >= STATES, d->x_guess == WHOLE_PLAN ? free + NFREE : NULL);
 #endif

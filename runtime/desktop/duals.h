@@ -104,7 +104,8 @@ INLINE void write_duals(double *out, const Solver *s) {
   memset(out + public_duals(N), 0, (count_duals(N) - public_duals(N)) * sizeof(double));
 #endif
   out[DUALS_RESIDUAL] = (double)s->progress.residual, out[DUALS_IS_INTERIOR] = false;
-  for (int k = 0; k <= N; k++) write_reals(out + DUALS_HEAD + (size_t)k * NX, s->step[k].costate, NX);
+  for (int k = 0; k <= N; k++)
+    write_reals(out + DUALS_HEAD + (size_t)k * NX, s->step[k].costate, NX);
 #endif
 }
 

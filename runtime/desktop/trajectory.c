@@ -55,7 +55,6 @@ static void report(double *figures, const Solver *s) {
   const Interior *ip = &s->interior;
   const bool is_exact = has_curvature(ip, &s->plan) && ip->curving == EXACT_HESSIAN;
   write_reals(figures, (real[]){ip->decrement, ip->step_size, ip->regularisation, is_exact}, 4);
-  if (s->plan.is_real_time) figures[3] = ip->factorisations;  // XXX
 #endif
 }
 

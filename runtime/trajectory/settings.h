@@ -18,8 +18,8 @@
 #define CLEAR_CHANGE REAL(100.0)
 // A guess has let the system fall if it costs this many times as much as staying at the start.
 #define FALLEN REAL(3.0)
-// How far controls move off a symmetric point and off a singular one, as shares of their size. Near a
-// root of zero lie false minima, and points with no value.
+// How far controls move off a symmetric point and off a singular one, as shares of their size. Near
+// a root of zero lie false minima, and points with no value.
 #define PERTURBATION REAL(1e-2)
 #define ESCAPE REAL(0.2)
 #define MOST_ESCAPES 2
@@ -57,6 +57,7 @@
 // It cannot finish after this many iterations in a row without progress, or this many slow ones.
 #define MOST_SETBACKS 10
 #define MOST_POOR_STEPS 30
+#define MOST_POOR_OPEN_STEPS 15     // before multiple shooting goes back to a feasible guess
 #define MOST_POOR_SINGULAR_STEPS 3  // where a control costs nothing, which makes arcs singular
 #define MOST_BOX_ITERATIONS 200
 // A cost below this has no minimum.
@@ -98,7 +99,8 @@
 #define REGULARISATION_JUMP REAL(100.0)  // after a failed line search
 #define RETRY_REGULARISATION REAL(1e-2)  // the least after that
 // Free parameters take this many times as much, or a duration shrinks before the plan has a shape.
-#define FREE_DAMPING REAL(100.0)
+#define FREE_DAMPING REAL(10.0)
+#define SECOND_FREE_DAMPING REAL(1e4)  // in a second start
 #define MOST_GAUSS_NEWTON_STEPS 20       // in place of an exact Hessian that is indefinite
 
 // The line search.
@@ -119,7 +121,8 @@
 // Starts and restarts.
 #define WARM_BARRIER REAL(1e-2)     // mu over a warm start's squared KKT error
 #define PROBING_BARRIER REAL(1e-6)  // to stay near a feasible guess
-#define BARRIER_RAISE REAL(100.0)   // if the first step from such a start is short
+#define RETRY_BARRIER REAL(1e-7)    // to go back to it with, after a solve that did worse
+#define BARRIER_RAISE REAL(100.0)   // if the first step from a low barrier is short
 #define NUDGED_BARRIER REAL(1e-4)   // to go on with, after a move off a saddle
 #define NEARLY_FEASIBLE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
 #define WILD_ROLLOUT REAL(0.3)  // a guess's rollout is dropped if it breaks a state's limit by this

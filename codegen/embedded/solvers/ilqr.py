@@ -1,4 +1,4 @@
-"""iLQR, which needs no defects and so keeps one stage's expansion at a time."""
+"""iLQR. In real time it needs no defects, and so keeps one stage's expansion at a time."""
 
 from __future__ import annotations
 
@@ -42,10 +42,11 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         elif option in ("intervals", "line_search_steps", "qp_iterations"):
             values[option] = str(value)
     chosen = {key: value for key, value in solver.options.items() if value not in (None, math.inf)}
+    keeps_defects = name == "gnms" or not is_real_time
     return Core(
         title="iLQR" if name == "ilqr" else "GNMS",
         reference=make,
-        code=code | ModelCode({"HORIZON": solver.horizon, "MULTIPLE_SHOOTING": name != "ilqr"}),
+        code=code | ModelCode({"HORIZON": solver.horizon, "MULTIPLE_SHOOTING": keeps_defects}),
         includes=[f"trajectory/{'box_ddp' if code.sizes['BOX_DDP'] else 'interior'}/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,

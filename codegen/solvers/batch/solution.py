@@ -52,7 +52,8 @@ class BatchSolution(Duals):
             bool(self.converged[i]), float(self.solve_time[i]), free,
             *(float(values[i]) for values in self._extras.values()),
         )  # fmt: skip
-        plan._duals = self._duals if isinstance(self._duals, str) else self._duals[i].copy()
+        duals = self._duals if isinstance(self._duals, str) else self._duals[i].copy()
+        plan._duals = duals  # type: ignore[misc]
         return plan
 
     def __iter__(self) -> Iterator[Solution]:

@@ -96,7 +96,8 @@ INLINE bool take_qp(real du[NU], Factor *factor, Sweep *sweep, BoxQp *qp, const 
   const real *u = knot->z + NX;
   real diagonal[NU];
   FOR_CONTROLS (int a = 0; a < NU; a++) {
-    qp->low[a] = s->reach * (knot->u_min[a] - u[a]), qp->high[a] = s->reach * (knot->u_max[a] - u[a]);
+    qp->low[a] = s->reach * (knot->u_min[a] - u[a]);
+    qp->high[a] = s->reach * (knot->u_max[a] - u[a]);
     diagonal[a] = magnitude(qp->H[a][a]);
     qp->H[a][a] += s->mu * s->damping[a];
   }

@@ -20,7 +20,8 @@
 INLINE bool is_stationary(Solver *s) {
   Progress *progress = &s->progress;
   const real tolerance = tolerance_of(&s->options), decrement = s->sweep.decrement;
-  for (int a = 0; a < NU; a++) progress->motion[a] = larger(progress->motion[a], s->sweep.motion[a]);
+  for (int a = 0; a < NU; a++)
+    progress->motion[a] = larger(progress->motion[a], s->sweep.motion[a]);
   if (progress->first_decrement == 0) progress->first_decrement = decrement;
   const real unresolved = ROUNDING * (s->sweep.effort + EPSILON * progress->first_decrement);
   const real hidden = larger(cost_rounding(s), (s->step_size > 0 ? EPSILON : 1) * unresolved);
@@ -77,11 +78,18 @@ INLINE bool leave_singularity(Solver *s) {
   return escape(s, s->plan.knot[0].z, SHOOT_SINGLE);
 }
 
-// Multiple shooting may leave a feasible guess for a worse optimum. Single shooting cannot.
-INLINE bool goes_back_to_guess(Solver *s) {
-  if (!has_joints(s) || !is_worse(s->plan.cost, s->progress.guess_cost, &s->options)) return false;
+// Defects may lead from a feasible guess to a worse optimum, and the bounds may keep them from
+// closing. Single shooting from the guess does neither.
+INLINE bool goes_back_to_guess(Solver *s, Status status) {
+  Progress *progress = &s->progress;
+  if (!MULTIPLE_SHOOTING || progress->is_single || !is_finite(progress->guess_cost)) return false;
+  const bool is_open = s->largest_defect > s->options.constraint_tolerance;
+  const bool is_stuck = is_open && progress->poor_steps >= MOST_POOR_OPEN_STEPS;
+  const bool is_beaten = is_worse(s->plan.cost, progress->guess_cost, &s->options);
+  if (!(status == STATUS_CONVERGED ? is_beaten : status == STATUS_RUNNING && is_stuck))
+    return false;
   restore_plan(&s->plan);
-  s->progress.is_single = true, s->progress.setbacks = s->progress.poor_steps = 0, s->mu = 0;
+  progress->is_single = true, progress->setbacks = progress->poor_steps = 0, s->mu = 0;
   return adopt_rollout(s, s->plan.knot[0].z, SHOOT_NOT, INFINITE);
 }
 
@@ -107,7 +115,7 @@ OUTLINE Status solver_iterate(Solver *s) {
   while (HAS_ROOTS && status == STATUS_DERIVATIVE_NOT_FINITE && leave_singularity(s))
     status = descend(s);
   if (status == STATUS_CONVERGED && may_be_saddle(s) && leave_saddle(s)) status = STATUS_RUNNING;
-  if (status == STATUS_CONVERGED && goes_back_to_guess(s)) status = STATUS_RUNNING;
+  if (goes_back_to_guess(s, status)) status = STATUS_RUNNING;
 #if INTERIOR
   if (hands_over(s, status))
     return interior_take_over(&s->interior, &s->plan, &s->options, s->progress.guess_cost);
@@ -155,7 +163,8 @@ OUTLINE Status solver_begin(Solver *s, const real x0[NX]) {
 
 INLINE Status solver_finish(Solver *s, Status status) {
 #if INTERIOR
-  if (s->progress.is_handed_over) s->mu = 0, status = interior_finish(&s->interior, &s->plan, status);
+  if (s->progress.is_handed_over)
+    s->mu = 0, status = interior_finish(&s->interior, &s->plan, status);
 #endif
   if (status == STATUS_STALLED) s->mu = 0;
   return status;

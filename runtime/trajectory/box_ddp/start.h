@@ -50,8 +50,8 @@ COLD Status start_cold(Solver *s, const real x0[NX]) {
 }
 
 // The optimum of a system that falls under its guess is more likely near the start than along the
-// fall. So expand about the start, and roll out under those gains. If that is no better, GNMS goes
-// on from the start with defects, and iLQR from the fall.
+// fall. So expand about the start, and roll out under those gains. If that falls too, go on from
+// the start with defects, unless a real-time step of iLQR has no time to close them.
 COLD Status catch_fall(Solver *s) {
   Plan *plan = &s->plan;
   const real fall_cost = plan->cost;
@@ -66,13 +66,14 @@ COLD Status catch_fall(Solver *s) {
   for (int k = 0; k < plan->horizon && has_gains; k++)
     for (int a = 0; a < NU; a++) plan->knot[k].z[NX + a] += s->step[k].k[a];
   // A step of one iteration has no time to go back.
-  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, is_single_step(plan) ? INFINITE : fall_cost))
-    return STATUS_RUNNING;
+  const real to_beat = is_single_step(plan) ? INFINITE : smaller(fall_cost, fall_cost / FALLEN);
+  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, to_beat)) return STATUS_RUNNING;
 
   restore_plan(plan);
   copy(plan->knot[0].z, x0, NX);
-  if (has_joints(s)) hold_start(plan);
-  if (adopt_rollout(s, x0, has_joints(s) ? SHOOT_NOT : SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  const bool has_time = has_joints(s) || (MULTIPLE_SHOOTING && !plan->is_real_time);
+  if (has_time) hold_start(plan);
+  if (adopt_rollout(s, x0, has_time ? SHOOT_NOT : SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
   return find_not_finite(plan, x0);
 }
 
@@ -90,7 +91,8 @@ OUTLINE void regain(Solver *s) {
 // Follow the last plan's feedback from the new state.
 OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
   if (s->plan.is_restored) regain(s);
-  return adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE) ? STATUS_RUNNING : find_not_finite(&s->plan, x0);
+  if (adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  return find_not_finite(&s->plan, x0);
 }
 
 #endif

@@ -9,7 +9,8 @@
 #include "trajectory/interior/state.h"
 #endif
 
-// An export of iLQR leaves out the defects, and with them the need to keep every stage's expansion.
+// A real-time export of iLQR leaves out the defects, and with them the need to keep every stage's
+// expansion.
 #ifndef MULTIPLE_SHOOTING
 #define MULTIPLE_SHOOTING 1
 #endif
@@ -114,7 +115,9 @@ INLINE real cost_rounding(const Solver *s) {
 }
 
 // What a decrement is measured against.
-INLINE real cost_scale(const Solver *s) { return smaller(magnitude(s->plan.cost), s->sweep.effort); }
+INLINE real cost_scale(const Solver *s) {
+  return smaller(magnitude(s->plan.cost), s->sweep.effort);
+}
 
 // Whether the states may leave the dynamics between shooting intervals.
 INLINE bool has_joints(const Solver *s) {

@@ -35,7 +35,8 @@ INLINE void find_spreads(real spread[NZ], const Interior *ip, const Plan *plan) 
   }
 }
 
-INLINE void find_compliances(real compliance[SOME(NROWS)], const real spread[NZ], const Interior *ip, const Plan *plan) {
+INLINE void find_compliances(real compliance[SOME(NROWS)], const real spread[NZ],
+                             const Interior *ip, const Plan *plan) {
   for (int i = 0; i < NROWS; i++) {
     real reach = 0;
     FOR_ENTRIES (e, i) reach += ip->size.entry[e] * spread[row_column[e]];

@@ -22,7 +22,8 @@ typedef struct {
 
 INLINE void load_box(Box *box, const vreal p[P_SIZE]) {
 #if NFREE > 0
-  for (int i = 0; i < NFREE; i++) box->low[i] = splat(free_min[i]), box->high[i] = splat(free_max[i]);
+  for (int i = 0; i < NFREE; i++)
+    box->low[i] = splat(free_min[i]), box->high[i] = splat(free_max[i]);
 #endif
   model_bounds(box->low + NFREE, box->high + NFREE, p);
 }
@@ -55,7 +56,8 @@ OUTLINE void evaluate_rows(Block *block, const Plan *plan, int first, const vrea
   if (first + LANES > plan->horizon) {
     vreal last[SOME(NG - NG_CONTROL)], last_limit[SOME(NG - NG_CONTROL)];
     model_terminal_constraints(last, last_limit, z, p);
-    for (int i = NBOUNDS + NG_CONTROL, e = 0; i < NROWS; i++, e++) c[i] = last[e], limit[i] = last_limit[e];
+    for (int i = NBOUNDS + NG_CONTROL, e = 0; i < NROWS; i++, e++)
+      c[i] = last[e], limit[i] = last_limit[e];
   }
 #else
   (void)p;
@@ -63,7 +65,8 @@ OUTLINE void evaluate_rows(Block *block, const Plan *plan, int first, const vrea
   FOR_ROWS (i, plan) {
     Row *r = &block->rows[i];
     if (is_first) {
-      const vreal held = only(is_in_span(k, row_span[i], plan->horizon), vlarger(limit[i], splat(0)));
+      const vreal held =
+          only(is_in_span(k, row_span[i], plan->horizon), vlarger(limit[i], splat(0)));
       r->limit = is_two_sided(i) ? held : choose(c[i] < -FAR, splat(0), held);
     }
     r->c = only(is_on(r), c[i]);
@@ -102,7 +105,8 @@ OUTLINE real evaluate(Interior *ip, Plan *plan, real alpha, bool is_first) {
 // The iterate's states and controls, to the plan and back.
 OUTLINE void store_iterate(const Interior *ip, Plan *plan) {
   for (int k = 0; k <= plan->horizon; k++)
-    for (int j = 0; j < (k < plan->horizon ? NZ : NX); j++) plan->knot[k].z[j] = AT_KNOT(ip, k, z[j]);
+    for (int j = 0; j < (k < plan->horizon ? NZ : NX); j++)
+      plan->knot[k].z[j] = AT_KNOT(ip, k, z[j]);
 }
 
 // Lanes past the last stage repeat it, so that they give the model no trouble.
@@ -111,7 +115,8 @@ OUTLINE void load_iterate(Interior *ip, const Plan *plan) {
     Block *block = &ip->block[first / LANES];
     for (int lane = 0; lane < LANES; lane++) {
       for (int j = 0; j < NZ; j++)
-        LANE(block->z[j], lane) = plan->knot[knot_in_lane(first, lane, plan->horizon - (j >= NX))].z[j];
+        LANE(block->z[j], lane) =
+            plan->knot[knot_in_lane(first, lane, plan->horizon - (j >= NX))].z[j];
     }
     memset(block->dz, 0, sizeof block->dz);
     memset(block->defect, 0, sizeof block->defect);

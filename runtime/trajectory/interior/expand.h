@@ -102,11 +102,14 @@ COLD Status blame_block(Interior *ip, Plan *plan, int first) {
   if (first < plan->horizon && !all_lanes_finite(ip->lanes, AT_H))
     return blame_expansion(plan, ip->lanes, first);
   int lane = 0;
-  while (lane + 1 < LANES && first_not_finite(block->gradient, NZ + NROW_ENTRIES + 2 * NKKT, lane) < 0)
+  while (lane + 1 < LANES &&
+         first_not_finite(block->gradient, NZ + NROW_ENTRIES + 2 * NKKT, lane) < 0)
     lane++;
   const int k = knot_in_lane(first, lane, plan->horizon);
   const bool is_row = first_not_finite(block->G, NROW_ENTRIES, lane) >= 0;
-  const Part part = is_row ? PART_CONSTRAINT : k < plan->horizon ? PART_STAGE_COST : PART_TERMINAL_COST;
+  const Part part = is_row              ? PART_CONSTRAINT
+                    : k < plan->horizon ? PART_STAGE_COST
+                                        : PART_TERMINAL_COST;
   return fail(plan, STATUS_DERIVATIVE_NOT_FINITE, part, k, -1);
 }
 

@@ -34,10 +34,12 @@ INLINE bool aim_at_bounds(Interior *ip, const Plan *plan, real reach) {
 OUTLINE void land_on_bounds(Interior *ip, Plan *plan) {
   const bool was_feasible = ip->error.is_feasible;
   const real allowed = plan->cost + tolerance_of(&ip->options) * cost_at_stake(ip, plan);
-  for (real reach = FIRST_BARRIER; reach > EPSILON && aim_at_bounds(ip, plan, reach); reach *= LANDING_SHRINK) {
+  for (real reach = FIRST_BARRIER; reach > EPSILON && aim_at_bounds(ip, plan, reach);
+       reach *= LANDING_SHRINK) {
     const real cost = evaluate(ip, plan, 1, false);
     measure_errors(ip, plan);
-    if (was_feasible ? ip->error.is_feasible && cost <= allowed + ip->size.cost_rounding : is_finite(cost)) {
+    if (was_feasible ? ip->error.is_feasible && cost <= allowed + ip->size.cost_rounding
+                     : is_finite(cost)) {
       FOR_BLOCKS (plan) move_block(ip, plan, first, 1);
       return;
     }
@@ -61,7 +63,8 @@ OUTLINE bool settle_plan(Interior *ip, Plan *plan) {
   plan->violation = 0;
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
-    for (int i = 0; i < NX_MODEL; i++) plan->violation = larger(plan->violation, lane_max(vfabs(block->defect[i])));
+    for (int i = 0; i < NX_MODEL; i++)
+      plan->violation = larger(plan->violation, lane_max(vfabs(block->defect[i])));
     FOR_ROWS (i, plan) {
       const Row *r = &block->rows[i];
       const vreal broken = is_two_sided(i) ? vfabs(r->c) : r->c;
@@ -71,8 +74,9 @@ OUTLINE bool settle_plan(Interior *ip, Plan *plan) {
         // What a hard row may be broken by is free, or a high price would magnify it.
         if (is_finite(price)) plan->cost += amount > allowed ? price * amount : 0;
         else plan->violation = larger(plan->violation, amount);
-        if (!is_finite(price) && amount / allowed > worst)
-          worst = amount / allowed, plan->fault = (Fault){PART_CONSTRAINT, first + lane, i - NBOUNDS};
+        if (is_finite(price) || !(amount / allowed > worst)) continue;
+        worst = amount / allowed;
+        plan->fault = (Fault){PART_CONSTRAINT, first + lane, i - NBOUNDS};
       }
     }
   }

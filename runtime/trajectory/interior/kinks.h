@@ -1,4 +1,5 @@
-// Kinks |r| of the model, rounded off to rho = sqrt(r'r + width^2). The width falls with the barrier.
+// Kinks |r| of the model, rounded off to rho = sqrt(r'r + width^2). The width falls with the
+// barrier.
 //
 // Each has a dual variable w for its slope r / rho, which Newton's method moves as it does a
 // multiplier. codegen/derive/kinks.py says how w enters the Hessian.
@@ -59,10 +60,12 @@ INLINE void update_kinks(const Interior *ip, Block *block, const vreal z[NZ], co
     const vreal inverse = 1 / (width * vsqrt(square));
     for (int e = from; e < to; e++) along += r[e] * inverse * (moved[e] - r[e]);
     for (int e = from; e < to; e++) {
-      w[e] += magnitude(alpha) * (r[e] * inverse - w[e]) + (moved[e] - r[e] - w[e] * along) * inverse;
+      w[e] +=
+          magnitude(alpha) * (r[e] * inverse - w[e]) + (moved[e] - r[e] - w[e] * along) * inverse;
       r[e] = moved[e], length += w[e] * w[e];
     }
-    for (int e = from; e < to; e++) w[e] = only(length <= LARGEST, w[e] / vlarger(vsqrt(length), splat(1)));
+    for (int e = from; e < to; e++)
+      w[e] = only(length <= LARGEST, w[e] / vlarger(vsqrt(length), splat(1)));
   }
 }
 

@@ -1,5 +1,5 @@
-// The length of a step: the longest that lowers the residuals theta or the barrier cost phi, and that
-// no recent iterate beats in both. It is the filter of [WB], with a short memory.
+// The length of a step: the longest that lowers the residuals theta or the barrier cost phi, and
+// that no recent iterate beats in both. It is the filter of [WB], with a short memory.
 #ifndef CODEGEN_INTERIOR_LINE_SEARCH_H
 #define CODEGEN_INTERIOR_LINE_SEARCH_H
 

@@ -36,7 +36,7 @@ INLINE void condense(vreal q[NZ], vreal H[NKKT], const Interior *ip, const Plan 
   memcpy(q, block->gradient, sizeof block->gradient);
   memcpy(H, block->hessian[curving], sizeof block->hessian[0]);
   for (int j = 0; j < NZ; j++) {
-    const real damping = NX_MODEL <= j && j < NX ? FREE_DAMPING * metric : metric;
+    const real damping = NX_MODEL <= j && j < NX ? ip->free_damping * metric : metric;
     H[diagonal_place[j]] += damping / ip->size.of[j] / ip->size.of[j];
   }
   FOR_ROWS (i, plan) {

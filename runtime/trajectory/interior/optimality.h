@@ -33,7 +33,8 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
     for (int i = 0; i < NX_MODEL; i++) {
-      const vreal defect = vfabs(block->defect[i]), open = beyond(defect, splat(size->defect_rounding[i]));
+      const vreal defect = vfabs(block->defect[i]);
+      const vreal open = beyond(defect, splat(size->defect_rounding[i]));
       feasibility = vlarger(feasibility, open * (1 / size->of[i]));
       violation = vlarger(violation, defect), gap += open * vfabs(block->costate[i]);
       over = vlarger(over, defect - allowance(ip, size->of[i], size->defect_rounding[i]));
@@ -41,7 +42,8 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
     FOR_ROWS (i, plan) {
       const Row *r = &block->rows[i];
       const vreal open = only(is_on(r), row_residual(ip, i, r->c, r->s, r->p));
-      const vreal slack_product = only(is_on(r), r->s * r->a), excess_product = only(is_on(r), r->p * r->b);
+      const vreal slack_product = only(is_on(r), r->s * r->a);
+      const vreal excess_product = only(is_on(r), r->p * r->b);
       feasibility = vlarger(feasibility, open * (1 / size->of_row[i]));
       gap += slack_product + excess_product + open * vfabs(r->y);
       product = vlarger(product, vlarger(slack_product, excess_product));
@@ -53,7 +55,8 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
       excess_cost += broken * vfabs(r->y), soft_cost += only(r->limit <= LARGEST, broken * price);
       violation = vlarger(violation, hard);
       over = vlarger(over, hard - allowance(ip, size->of_row[i], size->row_rounding[i]));
-      least_price = vsmaller(least_price, choose(gives_way, only(r->limit > LARGEST, price * size->of_row[i]), least_price));
+      const vreal hard_price = only(r->limit > LARGEST, price * size->of_row[i]);
+      least_price = vsmaller(least_price, choose(gives_way, hard_price, least_price));
     }
   }
   ip->error = (Errors){
@@ -109,7 +112,8 @@ INLINE real least_barrier(const Interior *ip, const Plan *plan) {
 // Whether the iterate is a KKT point of the elastic problem.
 OUTLINE bool is_kkt_point(const Interior *ip, const Plan *plan) {
   const real tolerance = tolerance_of(&ip->options);
-  return kkt_residual(ip, plan) <= tolerance && ip->error.feasibility <= ip->options.constraint_tolerance;
+  return kkt_residual(ip, plan) <= tolerance &&
+         ip->error.feasibility <= ip->options.constraint_tolerance;
 }
 
 // A higher penalty may buy a plan so large that its rounding hides the violation. So it also stops
@@ -123,7 +127,8 @@ INLINE bool needs_higher_penalty(const Interior *ip) {
 INLINE bool is_least_infeasible(const Interior *ip, const Plan *plan) {
   const real most = INFEASIBLE_ERROR * square_root(tolerance_of(&ip->options));
   return is_finite(ip->error.least_price) && !ip->error.is_feasible &&
-         kkt_residual(ip, plan) <= most && ip->error.feasibility <= ip->options.constraint_tolerance;
+         kkt_residual(ip, plan) <= most &&
+         ip->error.feasibility <= ip->options.constraint_tolerance;
 }
 
 INLINE bool is_unbounded(const Interior *ip, const Plan *plan) {

@@ -1,6 +1,6 @@
-// The real-time iteration with constraints, after Diehl, Bock and Schlöder, SIAM J. Control Optim. 43
-// (2005): linearise once about the shifted plan, solve the subproblem at a fixed barrier from the
-// shifted multipliers, and search along its step with the true dynamics.
+// The real-time iteration with constraints, after Diehl, Bock and Schlöder, SIAM J. Control Optim.
+// 43 (2005): linearise once about the shifted plan, solve the subproblem at a fixed barrier from
+// the shifted multipliers, and search along its step with the true dynamics.
 //
 // The barrier smooths the changes of the active set, so a step or two solve most subproblems.
 #ifndef CODEGEN_INTERIOR_REAL_TIME_H
@@ -11,7 +11,8 @@
 #include "trajectory/interior/subproblem.h"
 
 // What the plan can change of the cost, and what it would take to mend its rows.
-INLINE real real_time_stake(const Interior *ip, const Plan *plan, const real spread[NZ], const real compliance[]) {
+INLINE real real_time_stake(const Interior *ip, const Plan *plan, const real spread[NZ],
+                            const real compliance[]) {
   vreal owed = splat(0);
   for (int i = NBOUNDS; i < NROWS; i++) {
     vreal sum = splat(0);
@@ -85,18 +86,23 @@ OUTLINE Status real_time_iteration(Interior *ip, Plan *plan) {
   const real alpha = ip->step_size = search_rollouts(ip, plan, status);
   if (!is_finite(plan->cost)) return find_not_finite(plan, plan->knot[0].z);
 
-  if (alpha == 1) ip->regularisation = regularisation > LEAST_REGULARISATION ? regularisation / REGULARISATION_DROP : 0;
+  if (alpha == 1)
+    ip->regularisation =
+        regularisation > LEAST_REGULARISATION ? regularisation / REGULARISATION_DROP : 0;
   else if (alpha < GOOD_STEP && !EVERY_CONTROL_COSTS)
     ip->regularisation = larger(REGULARISATION_UP * regularisation, RETRY_REGULARISATION);
   const real lowered = larger(GAP_SHRINK * gap_share, GAP_OVER_DECREMENT * ip->decrement / stake);
-  ip->gap_share = status == STATUS_CONVERGED ? clamp(lowered, LAST_GAP * tolerance, REAL_TIME_GAP) : REAL_TIME_GAP;
+  ip->gap_share = status == STATUS_CONVERGED ? clamp(lowered, LAST_GAP * tolerance, REAL_TIME_GAP)
+                                             : REAL_TIME_GAP;
   set_widths(ip, plan, ip->gap_share / count_pairs(plan));
   ip->residual = (gap_share * stake + ip->decrement) / cost_at_stake(ip, plan);
   const bool is_exact = status == STATUS_CONVERGED && regularisation <= LEAST_REGULARISATION;
-  return is_exact && ip->residual <= tolerance && ip->error.is_feasible ? STATUS_CONVERGED : STATUS_RUNNING;
+  return is_exact && ip->residual <= tolerance && ip->error.is_feasible ? STATUS_CONVERGED
+                                                                        : STATUS_RUNNING;
 }
 
-// Whether the state is so far from its prediction that the plan's rows no longer tell what it breaks.
+// Whether the state is so far from its prediction that the plan's rows no longer tell what it
+// breaks.
 INLINE bool has_jumped(const Interior *ip, const Plan *plan, const real x[NX_MODEL]) {
   bool is_far = false;
   for (int i = 0; i < NX_MODEL; i++)
@@ -108,11 +114,13 @@ OUTLINE void begin_real_time(Interior *ip, Plan *plan, bool has_states, bool is_
   if (!is_warm) forget_multipliers(ip, plan), ip->keeps_widths = false;
   if (!is_warm || !ip->was_real_time) {
     FOR_BLOCKS (plan) memset(ip->block[first / LANES].costate, 0, sizeof ip->block->costate);
-    ip->regularisation = EVERY_CONTROL_COSTS ? 0 : is_warm ? RETRY_REGULARISATION : FIRST_REGULARISATION;
+    ip->regularisation = EVERY_CONTROL_COSTS ? 0
+                         : is_warm           ? RETRY_REGULARISATION
+                                             : FIRST_REGULARISATION;
     ip->keeps_widths = false;
   }
   if (!is_warm || !ip->was_real_time || is_far || plan->is_changed) ip->gap_share = REAL_TIME_GAP;
-  ip->factorisations = 0, ip->error.excess_cost = 0;
+  ip->error.excess_cost = 0;
   if (is_warm && is_far) follow_dynamics(plan, 0);
   if (!has_states && !(follow_dynamics(plan, 0) && adopt_plan(ip, plan) && !has_fallen(plan)))
     hold_start(plan);

@@ -1,5 +1,6 @@
 // Where the interior point starts, and where it starts again: its first barrier may be too low, and
-// it may end on a saddle, above its feasible guess, or where the rows are only locally broken least.
+// it may end on a saddle, above its feasible guess, or where the rows are only locally broken
+// least.
 #ifndef CODEGEN_INTERIOR_RESTARTS_H
 #define CODEGEN_INTERIOR_RESTARTS_H
 
@@ -18,7 +19,8 @@ INLINE Status raise_barrier(Interior *ip, Plan *plan) {
 INLINE bool is_minimum(Interior *ip, Plan *plan) {
   if (ip->curving == EXACT_HESSIAN && ip->used_regularisation <= LEAST_REGULARISATION) return true;
   weigh_rows(ip, plan);
-  return sweep_backward(ip, plan, EXACT_HESSIAN, LEAST_REGULARISATION * (penalised_size(ip) / ip->size.cost));
+  return sweep_backward(ip, plan, EXACT_HESSIAN,
+                        LEAST_REGULARISATION * (penalised_size(ip) / ip->size.cost));
 }
 
 // Where the constraints are not affine, a cold start may end where they are broken least but not
@@ -38,6 +40,7 @@ INLINE Status try_second_start(Interior *ip, Plan *plan, Status status) {
   for (int k = 0; k <= plan->horizon; k++)
     for (int j = 0; j < NZ; j++) plan->knot[k].fallback[j] = AT_KNOT(ip, k, z[j]);
   ip->history.second_start = START_NONE, ip->history.first_violation = violation;
+  ip->free_damping = SECOND_FREE_DAMPING;
   ip->first_penalty *= PENALTY_GROWTH, ip->history.cost_before_nudge = INFINITE;
   forget_multipliers(ip, plan);
   if (start == START_AT_REST || !follow_dynamics(plan, 0)) hold_start(plan);
@@ -50,19 +53,21 @@ INLINE Status try_second_start(Interior *ip, Plan *plan, Status status) {
 OUTLINE Status conclude(Interior *ip, Plan *plan, Status status) {
   const real cost = plan->cost + ip->error.excess_cost;
   const bool is_stationary = status == STATUS_CONVERGED || status == STATUS_INFEASIBLE;
-  if (is_stationary && is_worse(ip->history.cost_before_nudge, cost, &ip->options) && !is_minimum(ip, plan)) {
+  if (is_stationary && is_worse(ip->history.cost_before_nudge, cost, &ip->options) &&
+      !is_minimum(ip, plan)) {
     ip->history.cost_before_nudge = cost;
     return start_afar(ip, plan, NUDGED_BARRIER);
   }
-  const bool is_better = status == STATUS_CONVERGED && !is_worse(plan->cost + ip->error.soft_cost, ip->history.guess_cost + ip->history.guess_slack, &ip->options);
-  if (is_better) return status;
+  const real to_beat = ip->history.guess_cost + ip->history.guess_slack;
+  const bool is_beaten = is_worse(plan->cost + ip->error.soft_cost, to_beat, &ip->options);
+  if (status == STATUS_CONVERGED && !is_beaten) return status;
   if (!is_finite(ip->history.guess_cost)) return try_second_start(ip, plan, status);
   restore_plan(plan);
   forget_multipliers(ip, plan);
   if (ip->history.is_retried) return load_iterate(ip, plan), STATUS_STALLED;
   ip->history.is_retried = true;
   status = survey_plan(ip, plan, false);
-  return status == STATUS_RUNNING ? start_at_barrier(ip, plan, PROBING_BARRIER * SHORT_STEP) : status;
+  return status == STATUS_RUNNING ? start_at_barrier(ip, plan, RETRY_BARRIER) : status;
 }
 
 // Whether a first start has had its time, and is still far from feasible.
@@ -84,6 +89,7 @@ INLINE void reset_progress(Interior *ip, Plan *plan, const Options *options) {
   ip->history = (History){
       .guess_cost = INFINITE, .cost_before_nudge = INFINITE, .first_violation = INFINITE};
   ip->residual = ip->most_penalty = INFINITE, ip->step_size = 0, ip->first_penalty = FIRST_PENALTY;
+  ip->free_damping = FREE_DAMPING;
   ip->constants = cost_constants(plan);
 }
 
@@ -95,7 +101,8 @@ OUTLINE Status interior_resume(Interior *ip, Plan *plan, const Options *options)
 }
 
 // Go on from where box-QP DDP got stuck, whose guess the plan's fallback still has.
-OUTLINE Status interior_take_over(Interior *ip, Plan *plan, const Options *options, real guess_cost) {
+OUTLINE Status interior_take_over(Interior *ip, Plan *plan, const Options *options,
+                                  real guess_cost) {
   reset_progress(ip, plan, options);
   ip->history.guess_cost = guess_cost;
   forget_multipliers(ip, plan);

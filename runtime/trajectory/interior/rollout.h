@@ -57,7 +57,8 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
   for (int k = 0; k < N; k++) {
     Knot *knot = &plan->knot[k];
     vreal u[NU];
-    FOR_CONTROLS (int a = 0; a < NU; a++) u[a] = AT_KNOT(ip, k, z[NX + a]) + alpha * ip->stage[k].k[a];
+    FOR_CONTROLS (int a = 0; a < NU; a++)
+      u[a] = AT_KNOT(ip, k, z[NX + a]) + alpha * ip->stage[k].k[a];
     FOR_STATES (int i = 0; i < NX; i++) {
       const vreal dx = z[i] - AT_KNOT(ip, k, z[i]);
       FOR_CONTROLS (int a = 0; a < NU; a++) u[a] += knot->K[a][i] * dx;
@@ -68,7 +69,9 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
     }
     UNROLL for (int i = 0; i < NBOUNDS; i++) {
       const int a = row_column[i] - NX;
-      if (a >= 0) price_slack(&sum, ip, k, i, bound_sign[i] > 0 ? z[NX + a] - knot->u_max[a] : knot->u_min[a] - z[NX + a]);
+      if (a >= 0)
+        price_slack(&sum, ip, k, i,
+                    bound_sign[i] > 0 ? z[NX + a] - knot->u_max[a] : knot->u_min[a] - z[NX + a]);
     }
     if (is_kept) FOR_STATES (int j = 0; j < NZ; j++) knot->z[j] = LANE(z[j], 0);
     load_stage(p, plan, k);

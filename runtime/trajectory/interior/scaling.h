@@ -12,7 +12,8 @@ OUTLINE void measure_iterate(real peak[NZ], real travel[NZ], const Interior *ip,
     vreal most = splat(-INFINITE), least = splat(INFINITE);
     FOR_BLOCKS (plan) {
       const vreal z = ip->block[first / LANES].z[j];
-      const vreal held = choose(is_variable(j, knots_from(first), plan->horizon), z, splat(AT_KNOT(ip, 0, z[j])));
+      const vreal held =
+          choose(is_variable(j, knots_from(first), plan->horizon), z, splat(AT_KNOT(ip, 0, z[j])));
       most = vlarger(most, held), least = vsmaller(least, held);
     }
     const real high = lane_max(most), low = -lane_max(-least);
@@ -31,7 +32,8 @@ OUTLINE real strongest_pull(const Interior *ip, const Plan *plan) {
   vreal largest = splat(0);
   FOR_BLOCKS (plan) {
     FOR_ROWS (i, plan)
-      if (!is_bound(i)) largest = vlarger(largest, vfabs(ip->block[first / LANES].rows[i].y) * ip->size.of_row[i]);
+      if (!is_bound(i))
+        largest = vlarger(largest, vfabs(ip->block[first / LANES].rows[i].y) * ip->size.of_row[i]);
   }
   return lane_max(largest);
 }
@@ -64,7 +66,8 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
   for (int i = 0; i < NX; i++) size->defect_rounding[i] = ROUNDING * peak[i];
   for (int e = 0; e < NF_ENTRIES; e++) {
     const real mean = lane_sum(size->coupling[e]) / (real)plan->horizon;
-    if (ip->aside.tries == 0) size->defect_rounding[f_row[e]] += ROUNDING * mean * peak[f_column[e]];
+    if (ip->aside.tries == 0)
+      size->defect_rounding[f_row[e]] += ROUNDING * mean * peak[f_column[e]];
   }
   for (int i = 0; i < NROWS; i++) {
     real reach_of_row = 0, terms = 0;
@@ -146,7 +149,8 @@ OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
     needed[j] = size[j] > ROUNDING * peak[j] ? size[j] : 0;
     // The cost's own minimum lies this far off, unless it would be lower by more than all of it.
     if (curvature[j] > 0 && slope[j] > 0)
-      needed[j] = larger(needed[j], smaller(slope[j] / curvature[j], 2 * magnitude(plan->cost) / slope[j]));
+      needed[j] =
+          larger(needed[j], smaller(slope[j] / curvature[j], 2 * magnitude(plan->cost) / slope[j]));
   }
 
   // A control's range is its size, unless it would cost far more than all that must be done.

@@ -32,11 +32,13 @@ OUTLINE void solver_shift(Solver *s) {
     const Block *after = block_after(&s->interior, plan, first);
     const vreal k = knots_from(first);
     for (int i = 0; i < NX; i++)
-      block->costate[i] = choose((k > 0) & (k < N), shift_lanes(block->costate[i], after->costate[i]), block->costate[i]);
+      block->costate[i] = choose(
+          (k > 0) & (k < N), shift_lanes(block->costate[i], after->costate[i]), block->costate[i]);
     for (int i = 0; i < NROWS; i++) {
       const vmask holds_next = is_in_span(k + 1, row_span[i], plan->horizon);
       const vmask moves = is_in_span(k, row_span[i], plan->horizon) & holds_next;
-      block->rows[i].y = choose(moves, shift_lanes(block->rows[i].y, after->rows[i].y), block->rows[i].y);
+      block->rows[i].y =
+          choose(moves, shift_lanes(block->rows[i].y, after->rows[i].y), block->rows[i].y);
     }
   }
   follow_dynamics(plan, plan->horizon - 1);
@@ -52,7 +54,8 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
 #if NFREE > 0
   for (int k = 0; k <= plan->horizon; k++) {
     for (int i = 0; i < NFREE; i++)
-      plan->knot[k].z[NX_MODEL + i] = clamp(plan->knot[0].z[NX_MODEL + i], free_min[i], free_max[i]);
+      plan->knot[k].z[NX_MODEL + i] =
+          clamp(plan->knot[0].z[NX_MODEL + i], free_min[i], free_max[i]);
   }
 #endif
   if (!plan->is_usable) keep_as_fallback(plan);

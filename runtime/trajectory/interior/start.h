@@ -29,7 +29,8 @@ OUTLINE bool follow_dynamics(Plan *plan, int from) {
     for (int a = 0; a < NU && k + 1 < plan->horizon; a++) {
       real u = next->z[NX + a];
       for (int i = 0; i < NX; i++) u += next->K[a][i] * (LANE(f[i], 0) - next->z[i]);
-      next->z[NX + a] = clamp(u, next->u_min[a], next->u_max[a]), z[NX + a] = splat(next->z[NX + a]);
+      next->z[NX + a] = clamp(u, next->u_min[a], next->u_max[a]);
+      z[NX + a] = splat(next->z[NX + a]);
     }
     for (int i = 0; i < NX; i++) next->z[i] = LANE(f[i], 0), z[i] = splat(next->z[i]);
   }
@@ -104,8 +105,9 @@ INLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
     FOR_ROWS (i, plan) {
       Row *r = &ip->block[first / LANES].rows[i];
       const real at_limit = distance * ip->size.of_row[i];
-      if (!is_bound(i)) centre_elastic_row(r, ip, i, at_limit);
-      else centre_plain_row(r, ip->mu, choose(r->c < 0, -r->c, centred_slack(r->c, r->y, ip->mu, at_limit)));
+      const vreal slack = choose(r->c < 0, -r->c, centred_slack(r->c, r->y, ip->mu, at_limit));
+      if (is_bound(i)) centre_plain_row(r, ip->mu, slack);
+      else centre_elastic_row(r, ip, i, at_limit);
     }
   }
 }
@@ -126,7 +128,8 @@ OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
   set_prices(ip, clamp(ip->first_penalty * ip->size.own_cost, needed, ip->most_penalty));
   step_inside(ip, plan, distance);
   plan->cost = evaluate(ip, plan, 0, false);
-  if (!is_finite(plan->cost)) return store_iterate(ip, plan), find_not_finite(plan, plan->knot[0].z);
+  if (!is_finite(plan->cost))
+    return store_iterate(ip, plan), find_not_finite(plan, plan->knot[0].z);
   centre_rows(ip, plan, distance);
   ip->most_residual = MOST_RESIDUAL * larger(1, measure_trial(ip, plan, 0).theta);
   ip->used_regularisation = INFINITE, ip->keeps_widths = false, ip->filter.count = 0;
@@ -168,14 +171,18 @@ OUTLINE Standing measure_standing(const Interior *ip, const Plan *plan) {
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
     for (int i = 0; i < NX_MODEL; i++)
-      largest = vlarger(largest, beyond(block->defect[i], splat(ip->size.defect_rounding[i])) / ip->size.of[i]);
+      largest = vlarger(
+          largest, beyond(block->defect[i], splat(ip->size.defect_rounding[i])) / ip->size.of[i]);
     FOR_ROWS (i, plan) {
       const Row *r = &block->rows[i];
-      const vreal broken = beyond(is_two_sided(i) ? r->c : vlarger(splat(0), r->c), splat(ip->size.row_rounding[i]));
+      const vreal broken =
+          beyond(is_two_sided(i) ? r->c : vlarger(splat(0), r->c), splat(ip->size.row_rounding[i]));
       largest = vlarger(largest, only(r->limit > LARGEST, broken) / ip->size.of_row[i]);
-      if (row_span[i] == SPAN_STATES) of_states = vlarger(of_states, only(r->limit > LARGEST, broken) / ip->size.of_row[i]);
+      if (row_span[i] == SPAN_STATES)
+        of_states = vlarger(of_states, only(r->limit > LARGEST, broken) / ip->size.of_row[i]);
       owed += only(r->limit <= LARGEST, r->limit * broken);
-      gap += vfabs(r->c * choose((r->limit <= LARGEST) & (broken > 0), r->limit - vfabs(r->y), r->y));
+      gap +=
+          vfabs(r->c * choose((r->limit <= LARGEST) & (broken > 0), r->limit - vfabs(r->y), r->y));
     }
   }
   return (Standing){lane_max(largest), lane_sum(owed), lane_sum(gap), lane_max(of_states)};
@@ -193,7 +200,8 @@ INLINE Status start_warm_started(Interior *ip, Plan *plan) {
   return start_at_barrier(ip, plan, clamp(share, least, FIRST_BARRIER));
 }
 
-// Symmetric iterates stay symmetric, and may end on a saddle. So a cold start leaves its guess a little.
+// Symmetric iterates stay symmetric, and may end on a saddle. So a cold start leaves its guess a
+// little.
 OUTLINE Status start_afar(Interior *ip, Plan *plan, real share) {
   real size[NU];
   for (int a = 0; a < NU; a++) size[a] = PERTURBATION * ip->size.of[NX + a];
@@ -216,7 +224,8 @@ OUTLINE Status start_from_guess(Interior *ip, Plan *plan, bool has_states) {
     if (standing.violation <= NEARLY_FEASIBLE) {
       keep_as_fallback(plan);
       ip->history.guess_cost = plan->cost + standing.owed;
-      ip->history.guess_slack = FIRST_PENALTY * standing.violation * ip->size.cost + tolerance_of(&ip->options) * ip->size.stake;
+      ip->history.guess_slack = FIRST_PENALTY * standing.violation * ip->size.cost +
+                                tolerance_of(&ip->options) * ip->size.stake;
       if (!is_rolled || !has_fallen(plan)) return start_at_barrier(ip, plan, PROBING_BARRIER);
     }
   }
@@ -225,7 +234,8 @@ OUTLINE Status start_from_guess(Interior *ip, Plan *plan, bool has_states) {
     status = survey_plan(ip, plan, false);
     is_rolled = false;
   }
-  if (!AFFINE_CONSTRAINTS && !plan->is_usable) ip->history.second_start = is_rolled ? START_AT_REST : START_ROLLED;
+  if (!AFFINE_CONSTRAINTS && !plan->is_usable)
+    ip->history.second_start = is_rolled ? START_AT_REST : START_ROLLED;
   return status == STATUS_RUNNING ? start_afar(ip, plan, FIRST_BARRIER) : status;
 }
 

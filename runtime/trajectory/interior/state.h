@@ -79,7 +79,8 @@ typedef struct {
   real largest_product;  // of a slack and its multiplier
   real excess_cost, soft_cost;  // of all rows that give way, and of the soft ones
   real violation;               // of a defect or a hard row, in the model's units
-  real least_price;  // of a hard row that gives way, times its size; 0 for a soft row short of its own
+  // Of a hard row that gives way, times its size. It is 0 if a soft row does below its own price.
+  real least_price;
   bool is_feasible;  // within the tolerances
 } Errors;
 
@@ -113,10 +114,10 @@ typedef struct {
   real price[SOME(NROWS)];  // rho over each row's size
   real delta[SOME(NROWS)];  // how far a row gives way for a unit change in its multiplier
   real regularisation;      // of the next step
+  real free_damping;        // the regularisation of the free parameters, over that of the rest
   real most_residual;
   real constants;  // in the cost
   int gauss_newton_steps;
-  int factorisations;  // of a real-time step
   bool has_multipliers, keeps_widths, was_real_time;
   // The last step.
   Curving curving;

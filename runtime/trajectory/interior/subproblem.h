@@ -1,4 +1,5 @@
-// The subproblem of a real-time step: the cost's convex model, the linearised dynamics, and the rows.
+// The subproblem of a real-time step: the cost's convex model, the linearised dynamics, and the
+// rows.
 //
 // It takes the Newton steps of newton.h, toward one point of the central path. Each starts from the
 // linearisation point z, so the last one's k and K are a whole plan, however early the budget ends.
@@ -16,9 +17,9 @@ INLINE void take_slope_back(Block *block, int place, vreal entry) {
   if (i != j) block->gradient[j] -= entry * block->moved[i];
 }
 
-// Rows that are curved, and kinks, are cheap to expand, and their first expansion holds only nearby.
-// So expand them about the iterate z + moved, and carry that expansion back to z. `alpha` is the
-// last step's length, and 0 before the first.
+// Rows that are curved, and kinks, are cheap to expand, and their first expansion holds only
+// nearby. So expand them about the iterate z + moved, and carry that expansion back to z. `alpha`
+// is the last step's length, and 0 before the first.
 OUTLINE void expand_bends(Interior *ip, const Plan *plan, real alpha) {
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
@@ -111,7 +112,6 @@ OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
       expand_bends(ip, plan, alpha);
       weigh_rows(ip, plan);
     }
-    ip->factorisations++;
     if (!sweep_backward(ip, plan, CONVEX_HESSIAN, ip->regularisation) || !sweep_forward(ip, plan)) {
       ip->regularisation = larger(REGULARISATION_UP * ip->regularisation, RETRY_REGULARISATION);
       status = STATUS_NOT_CONVEX;

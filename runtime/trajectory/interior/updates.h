@@ -45,7 +45,8 @@ INLINE Status grow_sizes(Interior *ip, Plan *plan) {
   const real before = size->cost, share = smaller(ip->mu / before, FIRST_BARRIER);
   resize(ip, plan);
   resize_kinks(ip, plan);
-  size->cost = larger(size->cost, before), size->first_cost = larger(size->first_cost, size->own_cost);
+  size->cost = larger(size->cost, before);
+  size->first_cost = larger(size->first_cost, size->own_cost);
   const real start_share = ip->start_share;
   const Status status = start_at_barrier(ip, plan, share);
   ip->start_share = start_share;
