@@ -16,6 +16,7 @@ SUITES = (
     "solvers",
     "collection",
     "convex",
+    "loops",
     "builds",
     "scaling",
     "robustness",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from codegen.model.declarations import Soft as Soft
     from codegen.model.lookup import lookup as lookup
     from codegen.model.model import Model as Model
+    from codegen.model.previous import previous as previous
     from codegen.simulation import Simulation as Simulation
     from codegen.simulation import simulate as simulate
     from codegen.solution import Solution as Solution
@@ -36,6 +37,7 @@ _HOMES = {
     "Status": "solution",
     "load": "library",
     "lookup": "model.lookup",
+    "previous": "model.previous",
     "simulate": "simulation",
 }
 __all__ = list(_HOMES)

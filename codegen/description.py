@@ -45,6 +45,18 @@ class Description:
     singular: dict[str, list[str]]  # per model function, its operations with a limited domain
     # The columns of a plan's multipliers. A folder of format 1 has none.
     relations: list[str] = field(default_factory=list)
+    # The earlier controls that the model reads, each as its index and by how many stages.
+    memory: list[list[int]] = field(default_factory=list)
+
+    @property
+    def depth(self) -> int:
+        """How many stages the model looks back."""
+        return max((lag for _, lag in self.memory), default=0)
+
+    @property
+    def memory_places(self) -> list[int]:
+        """Where each lies in `depth` rows of controls, the latest last."""
+        return [(self.depth - lag) * self.nu + control for control, lag in self.memory]
 
     @property
     def nx(self) -> int:

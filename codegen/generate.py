@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from dataclasses import replace
 
+from codegen.derive.clock import clocked
 from codegen.derive.recipes import RECIPES
 from codegen.emit.render import model_files
 from codegen.interrupts import keeping_ctrl_c
@@ -30,7 +31,7 @@ class ModelSource(Source):
         recipe = name.removesuffix("_float64")
         precision = self.precision if recipe == name else "float64"
         with _DERIVING, keeping_ctrl_c():
-            code = RECIPES[recipe](self.problem, precision)
+            code = RECIPES[recipe](clocked(self.problem, precision), precision)
             files = model_files(code, self.description, precision)
         # A variant such as trajectory_exact differs in its generated code alone.
         return Program.assemble(name, f"desktop/{name.partition('_')[0]}", files)

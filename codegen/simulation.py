@@ -19,9 +19,11 @@ from codegen.native.loader import check_memory
 from codegen.solvers import options
 from codegen.solvers.base import Solver
 from codegen.solvers.evaluation import Evaluator
+from codegen.solvers.previous import last_rows
 
-# From (x, u, t) to the next state, and the time that this takes if the plant has a dt of its own.
-Plant = Callable[[Array, Array, float], tuple[Any, float | None]]
+# From (x, u, t, the controls so far) to the next state, and the time that this takes if the plant
+# has a dt of its own.
+Plant = Callable[[Array, Array, float, Array], tuple[Any, float | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,9 @@ def simulate(
     check_memory(8 * steps * (about.nx + about.nu + 3), "This simulation", "Take fewer steps.")
     advance = None if plant is None else _as_function(plant, solver)
     t, x = np.empty(steps + 1), np.empty((steps + 1, about.nx))
-    u, violation, step_times = np.empty((steps, about.nu)), np.zeros(steps), np.empty(steps)
+    before = solver.previous if about.depth else np.array(about.u_guess[:1])
+    applied = np.vstack([before, np.empty((steps, about.nu))])
+    u, violation, step_times = applied[len(before) :], np.zeros(steps), np.empty(steps)
     x[0] = arrays.finite(arrays.vector(about.x0 if x0 is None else x0, about.nx, "x0"), "x0")
     t[:1] = arrays.finite(arrays.vector(t0, 1, "t0"), "t0")
     cost, converged, failures = 0.0, np.zeros(steps, bool), {}
@@ -80,8 +84,9 @@ def simulate(
             converged[k], violation[k] = plan.converged, plan.violation
 
         u[k], parameters = control, solver.planned_parameters
-        stage = model.values(state, control, parameters, now)
-        reached, dt = advance(state.copy(), control, now) if advance else (stage.f, None)
+        so_far = applied[: len(before) + k]
+        stage = model.values(state, control, parameters, now, previous=last_rows(so_far, about))
+        reached, dt = advance(state.copy(), control, now, so_far) if advance else (stage.f, None)
         x[k + 1] = arrays.vector(reached, about.nx, f"The plant's next state at step {k}")
         t[k + 1] = now + (stage.dt if dt is None else dt)
         if (counted := solver.wrapped(state)) is not state:
@@ -92,7 +97,7 @@ def simulate(
 
 def _as_function(plant: Any, solver: Solver) -> Plant:
     if callable(plant):
-        return lambda x, u, t: (plant(x, u), None)
+        return lambda x, u, t, so_far: (plant(x, u), None)
     library, about = plant if isinstance(plant, Library) else load(plant), solver.description
     if not isinstance(library, Library):
         raise ValueError("The plant must be a Model, not an MDP.")
@@ -102,8 +107,8 @@ def _as_function(plant: Any, solver: Solver) -> Plant:
             f"{about.nx} and {about.nu}."
         )
 
-    def advance(x: Array, u: Array, t: float) -> tuple[Array, float | None]:
-        stage = library.values(x, u, t=t)
+    def advance(x: Array, u: Array, t: float, so_far: Array) -> tuple[Array, float | None]:
+        stage = library.values(x, u, t=t, previous=last_rows(so_far, library.source.description))
         return stage.f, float(stage.dt) if library.source.description.has_dt else None
 
     return advance

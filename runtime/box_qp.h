@@ -45,8 +45,9 @@ INLINE bool factorise(Factor *f, const BoxQp *qp, const bool is_held[], int n) {
 // b = -H^-1 b on the free entries. A macro, since b holds reals or rows.
 #define SOLVE_NEGATED(b, f, n)                                              \
   do {                                                                      \
-    FOR_CONTROLS (int i_ = 1; i_ < (n); i_++)                               \
+    FOR_CONTROLS (int i_ = 1; i_ < (n); i_++) {                             \
       FOR_CONTROLS (int j_ = 0; j_ < i_; j_++) b[i_] -= (f)->L[i_][j_] * b[j_]; \
+    }                                                                       \
     FOR_CONTROLS (int i_ = (n) - 1; i_ >= 0; i_--) {                        \
       b[i_] *= -(f)->inverse_D[i_];                                         \
       FOR_CONTROLS (int j_ = i_ + 1; j_ < (n); j_++) b[i_] -= (f)->L[j_][i_] * b[j_]; \

@@ -2,16 +2,20 @@
 #ifndef CODEGEN_DYNAMICS_H
 #define CODEGEN_DYNAMICS_H
 
-#include "model.h"
+#include "clock.h"
 
 #define NZ (NX + NU)
+// The user's states come first. Then come the earlier controls, and last the free parameters.
+#define NX_MODEL (NX - NFREE)
+#define NX_USER (NX_MODEL - NMEMORY)
 
 // The layout of p, the argument that holds all that a stage depends on beside z = (x, u).
 enum {
   P_STAGE_PARAMETERS = NP,
   P_START_TIME = NP + NQ,
   P_STAGE,
-  P_SMOOTHING,  // of kinks, for the interior point
+  P_CLOCK,                         // the offsets of clock.h
+  P_SMOOTHING = P_CLOCK + NCLOCK,  // of kinks, for the interior point
   P_SIZE = P_SMOOTHING + NSMOOTHING
 };
 
@@ -20,6 +24,19 @@ enum {
 #else
 typedef char Integrator;
 #endif
+
+// Keep the controls within their rate limits, unless that would take them out of their bounds.
+INLINE void limit_rates(vreal z[NZ], const vreal p[P_SIZE], const real u_min[NU],
+                        const real u_max[NU]) {
+#if HAS_RATE_LIMITS
+  vreal low[NU], high[NU];
+  model_rate_limits(low, high, z, p);
+  for (int a = 0; a < NU; a++)
+    z[NX + a] = vclamp(vclamp(z[NX + a], low[a], high[a]), splat(u_min[a]), splat(u_max[a]));
+#else
+  (void)z, (void)p, (void)u_min, (void)u_max;
+#endif
+}
 
 // `work` is scratch memory; `f` and `z` must not overlap.
 INLINE void advance(vreal f[NX], vreal *l, const vreal z[NZ], const vreal p[P_SIZE],

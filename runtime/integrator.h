@@ -46,6 +46,9 @@ OUTLINE vreal integrate(vreal f[NX], const vreal z[NZ], const vreal p[P_SIZE], I
     cost += add_slopes(moving, &rk->at);
   }
   memcpy(f, moving, NX * sizeof(vreal));
+#if NMEMORY > 0
+  for (int m = 0; m < NMEMORY; m++) f[NX_USER + m] = z[memory_source[m]];
+#endif
   return cost;
 }
 

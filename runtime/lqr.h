@@ -132,6 +132,8 @@ OUTLINE Status solver_iterate(Solver *s) {
     memcpy(knot->K, law->K, sizeof knot->K);
     for (int i = 0; i < NZ; i++) z[i] = splat(knot->z[i]);
     load_stage(p, plan, k);
+    limit_rates(z, p, knot->u_min, knot->u_max);
+    for (int a = 0; a < NU && HAS_RATE_LIMITS; a++) knot->z[NX + a] = LANE(z[NX + a], 0);
     advance_once(f, &l, z, p, &plan->integrator);
     for (int i = 0; i < NX; i++) knot[1].z[i] = LANE(f[i], 0);
     cost += LANE(l, 0);

@@ -6,9 +6,6 @@
 #include "dynamics.h"
 #include "status.h"
 
-// The states that the user declared. Free parameters ride along behind them.
-#define NX_MODEL (NX - NFREE)
-
 // An array with an item per knot. An export fixes HORIZON; the desktop lays the arrays out.
 #ifdef HORIZON
 #define PER_KNOT(Type, name) Type name[HORIZON + 1]
@@ -26,20 +23,37 @@ typedef struct {
   real q[SOME(NQ)];   // the stage's parameters
 } Knot;
 
+// The last state before any jump that may yet prove a wrong reading. See loop/readings.h.
+typedef struct {
+  real x[NX_USER];
+  real error;  // of its prediction
+  int age;     // in steps, since the jump
+} Trusted;
+
 typedef struct {
   Integrator integrator;
   int horizon;
   real p[SOME(NP)];  // the parameters that all stages share
-  real start_time;
+  Wide time;         // of the first stage
+#if NCLOCK > 0
+  real clock[NCLOCK];
+#endif
+#if NPREVIOUS > 0
+  real previous[NPREVIOUS];  // the last controls that were applied, row by row, the latest last
+#endif
   bool is_changed;  // set by whoever changes a parameter or the time
   bool is_usable;   // as a warm start
   bool has_fallback;  // which is a plan in its own right, and no mere guess
   bool is_restored;  // from the fallback, which has no gains
-  bool is_real_time;  // a step of control with too few iterations to converge
+  bool is_control;     // the call under way, or the last one
+  bool is_solved;      // by iLQR or GNMS, with no limit that made it a real-time step
+  bool is_real_time;   // a step of control with too few iterations to converge
+  bool spends_budget;  // no loop ends early, so that a self-test can count the longest step
   real cost, violation;
   real fallback_cost;
   int iterations, iterations_allowed;
   Fault fault;
+  Trusted trusted;
   PER_KNOT(Knot, knot);
 } Plan;
 
@@ -51,7 +65,10 @@ INLINE Status fail(Plan *plan, Status status, Part part, int stage, int index) {
 // The entries of p that no stage changes.
 INLINE void load_shared(vreal p[P_SIZE], const Plan *plan) {
   for (int i = 0; i < NP; i++) p[i] = splat(plan->p[i]);
-  p[P_START_TIME] = splat(plan->start_time);
+  p[P_START_TIME] = splat(NCLOCK > 0 ? 0 : plan->time.high);
+#if NCLOCK > 0
+  for (int i = 0; i < NCLOCK; i++) p[P_CLOCK + i] = splat(plan->clock[i]);
+#endif
   for (int i = P_SMOOTHING; i < P_SIZE; i++) p[i] = splat(SMALLEST);  // which leaves kinks sharp
 }
 
@@ -82,10 +99,27 @@ PER_BLOCK void load_block(vreal z[NZ], vreal p[P_SIZE], const Plan *plan, int fi
   p[P_STAGE] = vsmaller((real)first + lane_numbers(), splat((real)last));
 }
 
+INLINE void set_time(Plan *plan, Wide time) {
+  plan->is_changed |= plan->time.high != time.high || plan->time.low != time.low;
+  plan->time = time;
+}
+
+// After a change of the time or the parameters.
+INLINE void update_clock(Plan *plan) {
+#if NCLOCK > 0
+  vreal p[P_SIZE];
+  load_shared(p, plan);
+  find_clock_offsets(plan->clock, plan->time, p);
+#else
+  (void)plan;
+#endif
+}
+
 // Evaluate the bounds, which may depend on the parameters and on time.
 OUTLINE Status update_bounds(Plan *plan) {
   vreal p[P_SIZE], low[NU], high[NU];
   Status status = STATUS_RUNNING;
+  update_clock(plan);
   load_shared(p, plan);
   for (int k = plan->horizon - 1; k >= 0; k--) {
     Knot *knot = &plan->knot[k];
@@ -103,7 +137,7 @@ OUTLINE Status update_bounds(Plan *plan) {
 }
 
 INLINE void allow_iterations(Plan *plan, int count, bool is_control) {
-  plan->iterations_allowed = count;
+  plan->iterations_allowed = count, plan->is_control = is_control;
   plan->is_real_time = is_control && count <= REAL_TIME_ITERATIONS;
 }
 

@@ -43,13 +43,25 @@ typedef int64_t signed_bits;
 #if defined(__GNUC__) && !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline, unused))
-#define UNROLL _Pragma("GCC unroll 16")
-#define UNROLL_FAR _Pragma("GCC unroll 32")
 #else
 #define INLINE static inline
 #define OUTLINE static
+#endif
+
+#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(GCC unroll count)
+#else
+#define UNROLL_BY(count)
+#endif
+#if defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE
 #define UNROLL
 #define UNROLL_FAR
+#define UNROLL_FARTHEST
+#else
+#define UNROLL UNROLL_BY(16)
+#define UNROLL_FAR UNROLL_BY(32)
+#define UNROLL_FARTHEST UNROLL_BY(40)
 #endif
 
 // The length of an array of n items, since C has no empty array.

@@ -87,6 +87,8 @@ OUTLINE void chain_first_order(vreal *lz, vreal *F, vreal *H, const vreal z[NZ],
     add_slopes(moving, &s->about.rk.at);
   }
   for (int e = 0; e < NF; e++) F[e] = s->tangent[colour[jacobian_column[e]]][jacobian_row[e]];
+  for (int e = 0; e < NF && NMEMORY > 0; e++)
+    if (jacobian_row[e] >= NX_USER && jacobian_row[e] < NX_MODEL) F[e] = splat(1);
 }
 
 #if HAS_CURVATURE

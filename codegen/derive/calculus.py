@@ -59,10 +59,12 @@ def lower_hessian(f: ca.SX, z: ca.SX) -> ca.SX:
 
 def differentiable(problem: Problem, precision: str) -> Problem:
     """The same problem, rewritten so that norms have the right derivatives at zero."""
-    return problem.rewritten(lambda expression, _: _rewrite(expression, problem.z, TINY[precision]))
+    return problem.rewritten(
+        lambda expression, _: with_finite_slopes(expression, problem.z, TINY[precision])
+    )
 
 
-def _rewrite(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
+def with_finite_slopes(expression: ca.SX, z: ca.SX, tiny: float) -> ca.SX:
     awkward = {"sqrt", "hypot", "pow", "constpow", "fabs", *saturation.OPERATIONS}
     if not graph.operations(expression) & awkward:
         return expression

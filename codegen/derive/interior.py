@@ -56,6 +56,8 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
 
     at, F = {"z": z, "p": problem.p}, first.F.entries
     dynamics = problem.dynamics * problem.dt if problem.integrator else problem.dynamics
+    is_affine = ca.is_linear(ca.vertcat(dynamics, excess), z)
+    costs = problem.stage_cost + problem.running_cost + problem.terminal_cost
     return ModelCode(
         sizes={
             "INTERIOR": 1,
@@ -64,7 +66,8 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
             "NBEND": bend.nnz(),
             "NKKT": whole.nnz(),
             "NF_ENTRIES": len(F),
-            "AFFINE_CONSTRAINTS": ca.is_linear(ca.vertcat(dynamics, excess), z),
+            "AFFINE_CONSTRAINTS": is_affine,
+            "IS_QP": is_affine and ca.is_quadratic(costs, z),
         },
         tables=[
             Table("row_span", "The knots at which each row holds.", [

@@ -104,7 +104,7 @@ class _Smoother:
         replay, problem = graph.Replay(expression), self._problem
         takes_pads = not use.is_integrated and bool(problem.constraints or problem.free_states)
         finder = KinkFinder(replay, problem.z, use.is_lowered, takes_pads)
-        moving = ca.vertcat(problem.x[: problem.x.numel() - problem.free_states], problem.time)
+        moving = ca.vertcat(problem.x[: problem.description.nx], problem.time)
         moves = replay.depending_on(moving)
 
         def change(index: int) -> ca.SX | None:

@@ -72,8 +72,12 @@ def first_order(problem: Problem, split: Split) -> tuple[ModelCode, Packed]:
     """The code, and the step's Jacobian, whose values the runtime fills in."""
     nx, nz, slope = problem.x.numel(), problem.z.numel(), Slope(problem)
     J, pattern = pack(slope.jacobian), _step_pattern(problem, slope.jacobian[:nx, :].sparsity())
-    rows, columns = pattern.get_triplet()
     colour = list(range(nz)) if problem.description.has_running_cost else _colours(pattern)
+    ones = ca.DM(pattern, 1)
+    for i, source in enumerate(problem.memory_sources, problem.description.nx):
+        ones[i, i], ones[i, source] = 0, 1
+    pattern = ca.sparsify(ones).sparsity()
+    rows, columns = pattern.get_triplet()
 
     code = ModelCode(
         sizes={"COLOURS": max(colour) + 1},

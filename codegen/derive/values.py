@@ -9,7 +9,9 @@ import casadi as ca
 import numpy as np
 
 from codegen.derive import looped
+from codegen.derive.actuators import loop_code
 from codegen.derive.calculus import jacobian
+from codegen.derive.clock import clock_code
 from codegen.derive.code import ModelCode, Routine, Table
 from codegen.model.graph import column
 from codegen.model.integrators import TABLEAUS, explicit_step
@@ -47,6 +49,8 @@ def unrolled_step(problem: Problem) -> tuple[ca.SX, list[tuple[ca.SX, ca.SX, flo
 
     tableau = TABLEAUS[problem.integrator]
     end, points = explicit_step(slope, problem.x, problem.dt, tableau, problem.substeps)
+    for i, source in enumerate(problem.memory_sources, problem.description.nx):
+        end[i] = problem.z[source]
     return end, points if problem.description.has_running_cost else []
 
 
@@ -87,7 +91,8 @@ def values(problem: Problem, precision: str) -> ModelCode:
         ],
     )
     step = looped.step(problem, precision) if is_looped(problem) else _whole_step(problem)
-    return code | step | _constraints(problem) | _free_parameters(problem)
+    code |= step | _constraints(problem) | _free_parameters(problem)
+    return code | loop_code(problem, precision) | clock_code(problem)
 
 
 def discretised(problem: Problem) -> Problem:

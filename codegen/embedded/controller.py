@@ -26,7 +26,7 @@ from codegen.solvers.base import Solver
 from codegen.solvers.parameters import for_horizon
 
 # NAME_set_... that are not parameters'.
-_OWN_SETTERS = ("time", "guess", "state_guess", "max_iterations")
+_OWN_SETTERS = ("time", "clock", "previous", "guess", "state_guess", "max_iterations")
 
 
 @dataclass(frozen=True)

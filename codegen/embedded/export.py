@@ -7,6 +7,7 @@ import pkgutil
 from pathlib import Path
 from types import ModuleType
 
+from codegen.derive.clock import clocked
 from codegen.embedded import controller, solvers
 from codegen.embedded.names import checked_name
 from codegen.embedded.parts import Export, Request
@@ -43,7 +44,8 @@ def export_model(model: object, request: Request, file: Path | None = None) -> E
     library = from_model(model, "float64", file)
     assert isinstance(model, Model)
     name = checked_name(request.name or library.name)
-    core = _exporter(request.solver or "ilqr").core(library, model.problem, request)
+    problem = clocked(model.problem, request.precision)
+    core = _exporter(request.solver or "ilqr").core(library, problem, request)
     return controller.assemble(core, request, name)
 
 

@@ -44,11 +44,13 @@ def assemble(model: Keywords) -> Problem:
         raise ModelError("running_cost needs an ode to integrate it. Use stage_cost instead.")
     u_min, u_max = scope.bounds(model.u_min, model.u_max, scope.u, "u")
     x_min, x_max = scope.bounds(model.x_min, model.x_max, scope.x, "x")
+    du_min, du_max = scope.bounds(model.du_min, model.du_max, scope.u, "du")
 
-    constraints = Constraints(scope.front_end, scope.x, scope.u, scope.free, scope.at_defaults)
+    constraints = Constraints(scope)
     constraints.add(given_or(model.constraints, ()), "constraints")
     constraints.add(given_or(model.terminal_constraints, ()), "terminal_constraints")
     constraints.add_state_bounds(x_min, x_max)
+    constraints.add_rate_limits(du_min, du_max)
     control, state, terminal = constraints.control, constraints.state, constraints.terminal
     rows = control.rows + state.rows + terminal.rows
 
@@ -70,7 +72,11 @@ def assemble(model: Keywords) -> Problem:
     if integrator and TABLEAUS[integrator].is_implicit:
         singular["dynamics"].append("whether the implicit step needs more substeps")
 
-    stage = ca.SX.sym("k")
+    stage, memory = ca.SX.sym("k"), scope.history.needed_by(graph.column([*functions.values()]))
+    held = graph.column([scope.history.symbol(*place) for place in memory])
+    taken = graph.column([scope.history.symbol(a, lag - 1) for a, lag in memory])
+    if memory:
+        _check_memory(scope.x.numel() + len(memory), scope.free.numel(), integrator)
     problem = Problem(
         description=Description(
             name=c_name(given_or(model.name, "model")),
@@ -87,14 +93,15 @@ def assemble(model: Keywords) -> Problem:
             options=_options(given_or(model.options, {})),
             singular={name: singular[name] for name in functions},
             relations=constraints.texts,
+            memory=[list(place) for place in memory],
         ),
-        x=scope.x,
+        x=ca.vertcat(scope.x, held),
         u=scope.u,
         parameters=scope.parameters,
         time=scope.time,
         stage=stage,
         start_time=ca.SX.sym("t0"),
-        dynamics=dynamics,
+        dynamics=ca.vertcat(dynamics, 0 * held if integrator else taken),
         mass=mass,
         integrator=integrator,
         substeps=substeps,
@@ -104,6 +111,8 @@ def assemble(model: Keywords) -> Problem:
         terminal_cost=functions["terminal cost"],
         u_min=u_min,
         u_max=u_max,
+        du_min=du_min,
+        du_max=du_max,
         x_min=x_min,
         x_max=x_max,
         control_constraints=control.rows,
@@ -148,6 +157,16 @@ def _integration(model: Keywords, nx: int) -> tuple[str | None, int]:
             f"{limits.MAX_IMPLICIT_STATES}. Use rk4 with more substeps."
         )
     return integrator, _count(given_or(model.substeps, 1), "substeps", limits.MAX_SUBSTEPS)
+
+
+def _check_memory(states: int, free: int, integrator: str | None) -> None:
+    is_implicit = integrator is not None and TABLEAUS[integrator].is_implicit
+    limit = limits.MAX_IMPLICIT_STATES - free if is_implicit else limits.MAX_STATES
+    if states > limit:
+        raise ModelError(
+            f"with its earlier controls, the model has {states} states; the limit is {limit}. Each "
+            "control takes one for each stage that `previous` looks back, so choose a longer dt."
+        )
 
 
 def _guess(given: Any, horizon: int, nu: int) -> list[list[float]]:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import casadi as ca
 
-from codegen.arrays import Array
 from codegen.errors import ModelError
 from codegen.model.declarations import Soft
-from codegen.model.front_end import FrontEnd, Relation, entries
+from codegen.model.front_end import Relation, entries
 from codegen.model.graph import column, depends
 from codegen.model.problem import Constraint, Declared, Span
+from codegen.model.scope import Scope
 
 # Stands for a limit that is infinite, perhaps through a parameter, so that 0 * excess stays 0.
 _FAR = 1e30
@@ -41,16 +40,8 @@ class Group:
 
 
 class Constraints:
-    def __init__(
-        self,
-        front_end: FrontEnd,
-        x: ca.SX,
-        u: ca.SX,
-        free: ca.SX,
-        at_defaults: Callable[[ca.SX], Array],
-    ) -> None:
-        self._front_end, self._x, self._u, self._at_defaults = front_end, x, u, at_defaults
-        self._unknowns = ca.vertcat(x, u, free)
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
         self.control, self.state, self.terminal = map(Group, Span)
         self.declared: list[Declared] = []
         self.texts: list[str] = []
@@ -59,7 +50,9 @@ class Constraints:
         for index, entry in enumerate(entries(declared)):
             what = f"{keyword}[{index}]"
             written = entry.relation if isinstance(entry, Soft) else entry
-            relations = [r for e in entries(written) for r in self._front_end.relations(e, what)]
+            relations = [
+                r for e in entries(written) for r in self._scope.front_end.relations(e, what)
+            ]
             for number, row in enumerate(map(self._row, relations)):
                 group = self._group(row, keyword == "terminal_constraints")
                 if isinstance(entry, Soft):
@@ -73,29 +66,37 @@ class Constraints:
                 self.texts.append(row.text)
 
     def add_state_bounds(self, low: ca.SX, high: ca.SX) -> None:
-        for i, state in enumerate(ca.vertsplit(self._x)):
-            for sign, bound, symbol in ((-1, low[i], ">="), (1, high[i], "<=")):
-                if not (bound.is_constant() and math.isinf(float(bound))):
-                    text = f"{state} {symbol} {bound!s:.60}"
-                    relation = Relation(sign * state, sign * bound, False, text)
-                    self.declared.append(self.state.add_hard(self._row(relation)))
-                    self.texts.append(text)
+        for i, state in enumerate(ca.vertsplit(self._scope.x)):
+            self._add_bounds(self.state, state, str(state), low[i], high[i])
+
+    def add_rate_limits(self, low: ca.SX, high: ca.SX) -> None:
+        for a, control in enumerate(ca.vertsplit(self._scope.u)):
+            last = self._scope.history.symbol(a, 1)
+            self._add_bounds(self.control, control - last, f"{control} - {last}", low[a], high[a])
+
+    def _add_bounds(self, group: Group, value: ca.SX, name: str, low: ca.SX, high: ca.SX) -> None:
+        for sign, bound, symbol in ((-1, low, ">="), (1, high, "<=")):
+            if not (bound.is_constant() and math.isinf(float(bound))):
+                text = f"{name} {symbol} {bound!s:.60}"
+                row = self._row(Relation(sign * value, sign * bound, False, text))
+                self.declared.append(group.add_hard(replace(row, is_rate=group is self.control)))
+                self.texts.append(text)
 
     def _row(self, relation: Relation) -> Constraint:
         left, right, is_equality, text = relation
-        if not is_equality and not depends(left, self._unknowns):
+        if not is_equality and not depends(left, self._scope.unknowns):
             left = ca.if_else(left < -_FAR, -_FAR, left)
-        if not is_equality and not depends(right, self._unknowns):
+        if not is_equality and not depends(right, self._scope.unknowns):
             right = ca.if_else(right > _FAR, _FAR, right)
         return Constraint(left - right, is_equality, text)
 
     def _group(self, relation: Constraint, is_terminal: bool) -> Group:
-        if not depends(relation.excess, self._unknowns):
+        if not depends(relation.excess, self._scope.unknowns):
             raise ModelError(
                 f"the constraint '{relation.text}' has no state or control, so no plan can "
                 "change it."
             )
-        has_control = depends(relation.excess, self._u)
+        has_control = depends(relation.excess, self._scope.u)
         if is_terminal and has_control:
             raise ModelError(
                 f"the terminal constraint '{relation.text}' uses a control, but there is none "
@@ -104,11 +105,14 @@ class Constraints:
         return self.terminal if is_terminal else self.control if has_control else self.state
 
     def _price(self, given: Any, row: int, rows: int, what: str) -> ca.SX:
-        prices = self._front_end.translate(given, f"the weight of {what}")
+        prices = self._scope.front_end.translate(given, f"the weight of {what}")
         if prices.numel() not in (1, rows):
             raise ModelError(f"{what} has {rows} relations but {prices.numel()} weights.")
         price = column([prices[row % prices.numel()]])
-        if depends(price, self._unknowns) or not 0 <= self._at_defaults(price)[0] < math.inf:
+        if (
+            depends(price, self._scope.unknowns)
+            or not 0 <= self._scope.at_defaults(price)[0] < math.inf
+        ):
             raise ModelError(
                 f"the weights of {what} must be finite and not negative, as numbers or "
                 f"expressions of parameters, but one is {price}."

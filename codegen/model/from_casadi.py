@@ -11,13 +11,14 @@ import casadi as ca
 from codegen.errors import ModelError
 from codegen.model import front_end, graph
 from codegen.model.front_end import Relation, entries
+from codegen.model.previous import STAND_INS, History
 
 _INEQUALITIES = (ca.OP_LE, ca.OP_LT)
 
 
 class CasadiFrontEnd:
-    def __init__(self, kind: type) -> None:
-        self._kind = kind
+    def __init__(self, kind: type, history: History) -> None:
+        self._kind, self._history = kind, history
         self._theirs: list[Any] = []
         self._ours: list[ca.SX] = []
 
@@ -48,7 +49,10 @@ class CasadiFrontEnd:
         given = ca.densify(ca.veccat(self._kind(0, 1), *map(self._kind, items)))
         known = {hash(symbol) for symbol in self._theirs}
         for symbol in ca.symvar(given):
-            if hash(symbol) not in known:
+            if hash(symbol) not in known and hash(symbol) in STAND_INS:
+                self._declare_earlier(symbol, what)
+                known = {hash(symbol) for symbol in self._theirs}
+            elif hash(symbol) not in known:
                 has_namesake = any(symbol.name() == other.name() for other in self._theirs)
                 raise front_end.undeclared(what, symbol.name(), has_namesake)
         try:
@@ -66,6 +70,12 @@ class CasadiFrontEnd:
                 "symbol: write ca.sin in place of math.sin, and so on."
             )
         return found
+
+    def _declare_earlier(self, stand_in: Any, what: str) -> None:
+        origin, stages = STAND_INS[hash(stand_in)]
+        earlier = self._history.earlier(self.translate(origin, what), stages, what)
+        self._theirs.append(stand_in)
+        self._ours.append(earlier)
 
     def matrix(self, expressions: Any, what: str) -> ca.SX:
         if isinstance(expressions, ca.SX | ca.MX | ca.DM):

@@ -20,11 +20,12 @@ from codegen.model import front_end
 from codegen.model.audit import too_large
 from codegen.model.front_end import Relation, entries
 from codegen.model.graph import column
-from codegen.model.sympy_functions import FUNCTIONS
+from codegen.model.previous import History
+from codegen.model.sympy_functions import FUNCTIONS, Previous
 from codegen.model.sympy_lookup import Lookup
 
 _SYMBOLS = (sp.Symbol, AppliedUndef, sp.Derivative, MatrixElement, sp.Indexed)
-_COMPOUND = (sp.Add, sp.Mul, sp.Pow, Lookup)
+_COMPOUND = (sp.Add, sp.Mul, sp.Pow, Lookup, Previous)
 _UNEVALUATED = (
     sp.Derivative, sp.Sum, sp.Product, sp.Integral, sp.Subs, sp.Trace, sp.Determinant,
     MatrixElement,
@@ -32,7 +33,8 @@ _UNEVALUATED = (
 
 
 class SympyFrontEnd:
-    def __init__(self) -> None:
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._symbols: dict[sp.Basic, ca.SX] = {}
         # By identity: comparing two equal expressions walks them as trees, in exponential time.
         self._done: dict[int, tuple[sp.Basic, Any]] = {}
@@ -157,6 +159,8 @@ class SympyFrontEnd:
             )
         if node.is_Pow:
             return self._power(node.base, self._value(node.exp))
+        if isinstance(node, Previous):
+            return self._history.earlier(self._value(node.args[0]), int(node.args[1]), what)
         if isinstance(node, Lookup):
             return ca.SX(node.curve(self._value(node.args[0])))
         name = type(node).__name__

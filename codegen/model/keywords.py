@@ -25,6 +25,8 @@ class Keywords:
     parameters: Any = ()
     u_min: Any = None
     u_max: Any = None
+    du_min: Any = None
+    du_max: Any = None
     x_min: Any = None
     x_max: Any = None
     constraints: Any = ()

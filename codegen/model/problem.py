@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import casadi as ca
 
@@ -23,6 +24,7 @@ class Constraint:
     is_equality: bool
     text: str
     price: ca.SX | None = None
+    is_rate: bool = False  # from du_min or du_max
 
 
 class Span(IntEnum):
@@ -42,6 +44,16 @@ class Declared:
     slope: ca.SX  # of its quadratic price, in its excess
 
 
+class Clock(NamedTuple):
+    """What a float32 model makes of the time of a call. See derive/clock.py."""
+
+    symbols: ca.SX
+    offsets: list[int]  # the step that gives each symbol's value
+    steps: list[tuple[int, int, int]]
+    constants: list[float]
+    inputs: ca.SX
+
+
 class Use(NamedTuple):
     """What becomes of a function's values."""
 
@@ -52,7 +64,7 @@ class Use(NamedTuple):
 @dataclass(frozen=True)
 class Problem:
     description: Description
-    x: ca.SX
+    x: ca.SX  # the user's states, and then the earlier controls
     u: ca.SX
     parameters: list[ca.SX]  # in the description's order
     time: ca.SX
@@ -68,6 +80,8 @@ class Problem:
     terminal_cost: ca.SX
     u_min: ca.SX
     u_max: ca.SX
+    du_min: ca.SX
+    du_max: ca.SX
     x_min: ca.SX
     x_max: ca.SX
     control_constraints: list[Constraint]  # hold for k = 0..N-1
@@ -76,6 +90,7 @@ class Problem:
     declared: list[Declared]
     free_states: int = 0  # trailing states that stand for free parameters
     smoothing: ca.SX = field(default_factory=lambda: column([]))  # see derive/kinks.py
+    clock: Clock | None = None
 
     @cached_property
     def z(self) -> ca.SX:
@@ -89,7 +104,14 @@ class Problem:
     def p(self) -> ca.SX:
         """All that a stage depends on beside z, in the order of runtime/plan.h."""
         shared, per_stage = self.parameter_symbols(False), self.parameter_symbols(True)
-        return ca.vertcat(shared, per_stage, self.start_time, self.stage, self.smoothing)
+        offsets = [self.clock.symbols] if self.clock else []
+        return ca.vertcat(shared, per_stage, self.start_time, self.stage, *offsets, self.smoothing)
+
+    @property
+    def memory_sources(self) -> list[int]:
+        """For each earlier control, the entry of z that it takes over at the end of a stage."""
+        places = enumerate(self.description.memory, self.description.nx)
+        return [self.x.numel() + control if lag == 1 else i - 1 for i, (control, lag) in places]
 
     @property
     def constraints(self) -> list[Constraint]:
@@ -128,17 +150,44 @@ class Problem:
             terminal_constraints=rows(self.terminal_constraints),
         )
 
+    def transformed(self, transform: Callable[[ca.SX], ca.SX]) -> Problem:
+        """With all of its functions, bounds and prices put through `transform` as one column."""
+        kept = {"x", "u", "parameters", "time", "stage", "start_time", "smoothing", "dt"}
+        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in kept}
+        found = list(matrices([*own.values()]))
+        entries = transform(column([entry for matrix in found for entry in matrix.nonzeros()]))
+        parts = iter(ca.vertsplit(entries, [0, *accumulate(matrix.nnz() for matrix in found)]))
+
+        def rebuilt(part: Any) -> Any:
+            if isinstance(part, ca.SX):
+                return ca.SX(part.sparsity(), next(parts))
+            if isinstance(part, Constraint | Declared | Mass):
+                return replace(
+                    part, **{f.name: rebuilt(getattr(part, f.name)) for f in fields(part)}
+                )
+            return list(map(rebuilt, part)) if isinstance(part, list) else part
+
+        return replace(self, **{name: rebuilt(part) for name, part in own.items()})
+
     def with_free_states(self) -> Problem:
         """Each free parameter as a constant state, whose start the solver chooses."""
         pairs = list(zip(self.description.parameters, self.parameters, strict=True))
         free = column([symbols for info, symbols in pairs if info.bounds])
-        unbounded = ca.DM.inf(free.numel())
         return replace(
             self,
             x=ca.vertcat(self.x, free),
-            x_min=ca.vertcat(self.x_min, -unbounded),
-            x_max=ca.vertcat(self.x_max, unbounded),
             dynamics=ca.vertcat(self.dynamics, 0 * free if self.integrator else free),
             parameters=[ca.SX.sym("moved", i.size) if i.bounds else s for i, s in pairs],
             free_states=free.numel(),
         )
+
+
+def matrices(part: Any) -> Iterator[ca.SX]:
+    """Those in a problem or in a part of one, in the order of its fields."""
+    if isinstance(part, ca.SX):
+        yield part
+    elif isinstance(part, list):
+        for each in part:
+            yield from matrices(each)
+    elif isinstance(part, Problem | Constraint | Declared | Mass):
+        yield from matrices([getattr(part, field.name) for field in fields(part)])

@@ -18,13 +18,16 @@ from codegen.model.front_end import FrontEnd, entries
 from codegen.model.keywords import Keywords
 from codegen.model.mass import Mass, analyse
 from codegen.model.parameters import declare_parameters, default_values
+from codegen.model.previous import History
 
 
 class Scope:
     def __init__(self, model: Keywords, horizon: int) -> None:
-        self.front_end = _front_end(model.states)
+        self.history = History()
+        self.front_end = _front_end(model.states, self.history)
         self.x = self.front_end.declare(model.states, "states", limits.MAX_STATES)
         self.u = self.front_end.declare(model.controls, "controls", limits.MAX_CONTROLS)
+        self.history.u = self.u
         self.x0 = arrays.finite(constants.vector(given_or(model.x0, 0), self.x.numel(), "x0"), "x0")
         declared = given_or(model.parameters, ())
         infos, self.parameters = declare_parameters(self.front_end, declared, horizon)
@@ -35,6 +38,15 @@ class Scope:
         self._per_stage = graph.column([symbols for info, symbols in pairs if info.per_stage])
         time = given_or(model.time, self.front_end.implied_time())
         self.time = ca.SX.sym("t") if time is None else self.front_end.declare(time, "time", 1)
+
+    @property
+    def controls(self) -> ca.SX:
+        """With the earlier ones that have appeared so far."""
+        return ca.vertcat(self.u, self.history.symbols)
+
+    @property
+    def unknowns(self) -> ca.SX:
+        return ca.vertcat(self.x, self.controls, self.free)
 
     def scalar(self, given: Any, what: str) -> ca.SX:
         value = self.front_end.translate(given_or(given, 0), what)
@@ -82,9 +94,9 @@ class Scope:
 
     def _samples(self, expression: ca.SX) -> arrays.Array:
         """Its values at the start, and at points near and far. Parameters keep their sign."""
-        symbols = ca.vertcat(self.x, self.u, self._shared, self._per_stage, self.time)
+        symbols = ca.vertcat(self.x, self.controls, self._shared, self._per_stage, self.time)
         known = np.ravel(self.defaults[:-1].full())
-        start = np.concatenate([self.x0, np.zeros(self.u.numel()), known])
+        start = np.concatenate([self.x0, np.zeros(self.controls.numel()), known])
         spread = np.linspace(0, 3, 32)[:, None] * np.random.default_rng(0).normal(
             size=(32, len(start))
         )
@@ -96,7 +108,7 @@ class Scope:
 
     def dt(self, given: Any) -> ca.SX:
         dt = self.scalar(given_or(given, 1), "dt")
-        varying = ca.vertcat(self.x, self.u, self.time, self._per_stage)
+        varying = ca.vertcat(self.x, self.controls, self.time, self._per_stage)
         forbid(dt, varying, "dt", "It may only depend on parameters that all stages share.")
         if not 0 < (value := self.at_defaults(dt)[0]) < math.inf:
             raise ModelError(f"dt must be positive and finite, not {value:g}.")
@@ -132,8 +144,7 @@ class Scope:
                 f"{what} has {bound.numel()} entries. Give one for all, or one for each of "
                 f"{', '.join(labels(bounded))}."
             )
-        unknowns = ca.vertcat(self.x, self.u, self.free)
-        forbid(bound, unknowns, what, "Write such a limit in `constraints`.")
+        forbid(bound, self.unknowns, what, "Write such a limit in `constraints`.")
         return bound + ca.SX.zeros(bounded.numel())
 
     def at_defaults(self, expression: ca.SX) -> arrays.Array:
@@ -156,10 +167,10 @@ def labels(symbols: ca.SX) -> list[str]:
     return numbered(symbol.name() for symbol in ca.vertsplit(symbols))
 
 
-def _front_end(states: Any) -> FrontEnd:
+def _front_end(states: Any, history: History) -> FrontEnd:
     for kind in (ca.SX, ca.MX):
         if any(isinstance(state, kind) for state in entries(states)):
-            return CasadiFrontEnd(kind)
+            return CasadiFrontEnd(kind, history)
     from codegen.model.from_sympy import SympyFrontEnd  # sympy is slow to import
 
-    return SympyFrontEnd()
+    return SympyFrontEnd(history)

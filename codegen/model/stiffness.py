@@ -25,7 +25,8 @@ def refuse_if_stiff(problem: Problem, p: ca.DM) -> None:
     rate = problem.at_time(problem.dynamics, fraction)
     ode = ca.Function("ode", [problem.x, problem.u, problem.p, fraction], [rate])
     dt = float(ca.Function("dt", [problem.p], [problem.dt])(p))
-    x, x0, u = ca.MX.sym("x", about.nx), np.array(about.x0), np.array(about.u_guess[0])
+    x, u = ca.MX.sym("x", problem.x.numel()), np.array(about.u_guess[0])
+    x0 = np.array([*about.x0, *(u[control] for control, _ in about.memory)])
     slope = ca.Function("slope", [x], [ode(x, u, p, 0)])
 
     ends = _whole_and_halves(lambda at, when: ode(at, u, p, when), x, dt)
@@ -38,7 +39,7 @@ def refuse_if_stiff(problem: Problem, p: ca.DM) -> None:
             # model. Its stiffness may lie just ahead, as when a reaction has yet to begin.
             if _radius(J) * dt <= 1:
                 J = _jacobian(slope, x0 + dt / 2 * slope(x0).full().ravel())
-            steps = _whole_and_halves(lambda at, _: J @ at, np.eye(about.nx), dt)
+            steps = _whole_and_halves(lambda at, _: J @ at, np.eye(len(x0)), dt)
         whole, halves = steps
         is_finite = np.isfinite(steps).all()
         if is_finite and _radius(whole - halves) <= _GROSS_GAP * max(1, _radius(halves)):

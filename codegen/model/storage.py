@@ -8,7 +8,6 @@ with a matrix as its shape and the row, column and node of each nonzero. It need
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from dataclasses import asdict, fields, is_dataclass
 from typing import Any
 
@@ -18,13 +17,13 @@ import numpy as np
 from codegen.description import Description
 from codegen.model import graph, tables
 from codegen.model.mass import Block, Mass
-from codegen.model.problem import Constraint, Declared, Problem
+from codegen.model.problem import Constraint, Declared, Problem, matrices
 
 _KINDS = {kind.__name__: kind for kind in (Problem, Constraint, Declared, Mass)}
 
 
 def dumps(problem: Problem) -> str:
-    entries = graph.column([entry for matrix in _matrices(problem) for entry in matrix.nonzeros()])
+    entries = graph.column([entry for matrix in matrices(problem) for entry in matrix.nonzeros()])
     replay = graph.Replay(entries)
     outputs = iter(replay.outputs)
     readers = {n.value.name(): n.value for n in replay.nodes if n.op in tables.OPERATIONS}
@@ -81,13 +80,3 @@ def loads(text: str) -> Problem:
 
     problem: Problem = restored(stored["problem"])
     return problem
-
-
-def _matrices(part: Any) -> Iterator[ca.SX]:
-    if isinstance(part, ca.SX):
-        yield part
-    elif isinstance(part, list):
-        for each in part:
-            yield from _matrices(each)
-    elif is_dataclass(part) and not isinstance(part, Description):
-        yield from _matrices([getattr(part, field.name) for field in fields(part)])

@@ -5,8 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import casadi as ca
+import sympy as sp
+
+
+class Previous(sp.Function):  # type: ignore[misc]
+    """What `codegen.previous` makes of an expression and a number of stages."""
+
+    def _eval_is_real(self) -> bool:
+        return True
+
+    def _sympystr(self, printer: Any) -> str:
+        value, stages = map(printer.doprint, self.args)
+        return f"previous({value})" if stages == "1" else f"previous({value}, {stages})"
 
 
 def _mod(a: ca.SX, b: ca.SX) -> ca.SX:

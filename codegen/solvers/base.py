@@ -23,6 +23,7 @@ from codegen.solvers.batch.run import solve_batch
 from codegen.solvers.batch.solution import BatchSolution
 from codegen.solvers.compiled import CompiledSolver
 from codegen.solvers.guesses import put_guesses, put_plan
+from codegen.solvers.previous import as_states
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -44,6 +45,7 @@ class Solver(CompiledSolver):
         self._unpublished: int | None = None  # the status of a plan that is still in the C
         super().__init__(source, **given)
         self._x0 = np.array(self.description.x0, np.float64)
+        self._has_memory = bool(self.description.memory)
         self._solve = self._exchange.library.codegen_solve
         self._control = self._exchange.library.codegen_control
 
@@ -65,10 +67,11 @@ class Solver(CompiledSolver):
             return self._solution
 
     def reset(self) -> None:
-        """Forget the last plan, so that the next `control` starts cold."""
+        """Forget the last plan and controls, so that the next `control` starts cold."""
         with self._lock:
             self._refuse_if_paused()
             self._exchange.library.codegen_reset(self._exchange.driver)
+            self._put_previous(None)
             self._solution = self._unpublished = None
 
     def solve(
@@ -81,10 +84,12 @@ class Solver(CompiledSolver):
         callback: Callback | None = None,
         *,
         guess: Solution | None = None,
+        previous: Any = None,
     ) -> Solution:
         """Plan from x0, by default the model's start.
 
         `guess` is an earlier plan to start from, with its free parameters and multipliers.
+        `previous` has the controls before the start, for rate limits and `codegen.previous`.
         Raises SolveError unless it converges; with `check=False`, returns the plan regardless.
         `callback` is given a dict of figures after each iteration.
         """
@@ -93,6 +98,8 @@ class Solver(CompiledSolver):
                 self._prepare()
             io = self._exchange
             io.put_state(self._x0 if x0 is None else x0, "x0")
+            if self._has_memory or previous is not None:
+                io.earlier[...] = as_states(self.description, previous)
             if u_guess is x_guess is t0 is None and guess is None and callback is None:
                 self._solution = self._unpublished = None
                 status = self._solve(io.driver)
@@ -105,10 +112,13 @@ class Solver(CompiledSolver):
                 raise self._error(solution)
             return solution
 
-    def control(self, x: Any, iterations: int | None = None, t: float | None = None) -> Array:
+    def control(
+        self, x: Any, iterations: int | None = None, t: float | None = None, *, previous: Any = None
+    ) -> Array:
         """Shift the last plan, improve it from the state x, and return its first control.
 
-        The control is finite and inside the bounds. `iterations=1` is the real-time iteration.
+        The control is finite and obeys the limits on it. `iterations=1` is the real-time iteration.
+        `previous` replaces the controls that it last returned, if others were applied.
         After a failure, SolveError.control has the last good plan's next control.
         """
         if iterations is None:
@@ -124,6 +134,8 @@ class Solver(CompiledSolver):
                 self._prepare()
             io = self._exchange
             io.put_state(x, "x")
+            if previous is not None:
+                self._put_previous(previous)
             self._solution = self._unpublished = None
             status = self._control(io.driver, t or 0.0, iterations)
             if status == _RUNNING:
@@ -141,6 +153,7 @@ class Solver(CompiledSolver):
         executor: Executor | None = None,
         *,
         t0: Any = 0,
+        previous: Any = None,
         chunk_size: int | None = None,
     ) -> BatchSolution:
         """Solve from each row of x0s, exactly as `solve` would. A failed item raises nothing.
@@ -149,7 +162,7 @@ class Solver(CompiledSolver):
         per item. The solver's own parameters fill in the rest, and it keeps them and its plan.
         `threads` defaults to every core; with an `executor`, to one for each chunk of the batch.
         """
-        return solve_batch(self, x0s, parameters, t0, threads, executor, chunk_size)
+        return solve_batch(self, x0s, parameters, t0, previous, threads, executor, chunk_size)
 
     def _solve_with(
         self, u_guess: Any, x_guess: Any, guess: Any, t0: Any, callback: Callback | None

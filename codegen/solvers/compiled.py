@@ -21,6 +21,7 @@ from codegen.solvers.exchange import Exchange
 from codegen.solvers.failures import explain
 from codegen.solvers.options import Option
 from codegen.solvers.parameters import Parameters, by_name, for_horizon
+from codegen.solvers.previous import read_previous
 
 
 class CompiledSolver:
@@ -57,6 +58,7 @@ class CompiledSolver:
         self._parameters = Parameters(about, self.horizon, self._set, self._lock)
         self._parameters.update(by_name(parameters))
         self._set("u_guess", for_horizon(np.array(about.u_guess), self.horizon))
+        self._put_previous(None)
         for name, value in self.settings().items():
             self._set(name, value)
 
@@ -142,6 +144,19 @@ class CompiledSolver:
             self._refuse_if_paused()
             self._is_stale = True
             self._exchange.set(name, values)
+
+    def _put_previous(self, given: Any) -> None:
+        """The controls that the next `control` follows."""
+        if self.description.memory or given is not None:
+            self._exchange.set("previous", read_previous(self.description, given))
+
+    @property
+    def previous(self) -> Array:
+        """The controls that `control` remembers: a row for each stage, the latest last."""
+        depth, nu = self.description.depth, self.description.nu
+        with self._lock:
+            found = self._exchange.get("previous", depth * nu) if depth else np.empty(0)
+        return found.reshape(depth, nu)
 
     def _free_by_name(self, values: Array) -> dict[str, Array]:
         """The last axis of `values`, cut into the free parameters. A scalar has no axis."""

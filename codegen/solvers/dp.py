@@ -126,6 +126,7 @@ class DP(Solver):
         callback: Callback | None = None,
         *,
         guess: Solution | None = None,
+        previous: Any = None,
     ) -> Solution:
         """Roll the policy out from x0. `callback` sees the table's iterations, if any are left."""
         if callback is not None:
@@ -133,7 +134,7 @@ class DP(Solver):
             x0 = None if x0 is None else arrays.vector(x0, self.description.nx, "x0")
             with self._lock:
                 self._tabulate(callback)
-        return super().solve(x0, u_guess, x_guess, t0, check, guess=guess)
+        return super().solve(x0, u_guess, x_guess, t0, check, guess=guess, previous=previous)
 
     def value(self, x: Any) -> Any:
         """The discounted cost-to-go from a state, or from each row of states."""

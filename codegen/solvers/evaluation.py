@@ -15,6 +15,7 @@ from codegen.arrays import Array
 from codegen.native import loader
 from codegen.native.source import Source
 from codegen.solvers.parameters import at_one_stage
+from codegen.solvers.previous import as_states
 
 Given = Mapping[str, Any] | None
 
@@ -71,48 +72,74 @@ class TerminalExpansion:
 
 
 class Evaluator:
-    def __init__(self, source: Source, expansion_program: str = "expansion") -> None:
+    def __init__(
+        self, source: Source, expansion_program: str = "expansion", shows_memory: bool = False
+    ) -> None:
+        """With `shows_memory`, an expansion counts the earlier controls among the states."""
         self.source, self._expansion_program = source, expansion_program
+        self._shows_memory = shows_memory
 
-    def next_state(self, x: Any, u: Any, parameters: Given = None, t: float = 0) -> Array:
+    def next_state(
+        self, x: Any, u: Any, parameters: Given = None, t: float = 0, *, previous: Any = None
+    ) -> Array:
         """The state one stage after x, under the control u."""
-        return self.values(x, u, parameters, t).f
+        return self.values(x, u, parameters, t, previous=previous).f
 
-    def values(self, x: Any, u: Any, parameters: Given = None, t: float = 0) -> Values:
+    def values(
+        self, x: Any, u: Any, parameters: Given = None, t: float = 0, *, previous: Any = None
+    ) -> Values:
         """The next state, the stage and terminal costs, the bounds and dt."""
-        nx, nu = self.source.description.nx, self.source.description.nu
-        shapes = [(nx,), (), (), (nu,), (nu,), (nx,), (nx,), ()]
-        return Values(*self._evaluate("values", self._point(x, u, parameters, t), shapes))
+        about = self.source.description
+        nx, nu = about.nx, about.nu
+        shapes = [(nx,), (len(about.memory),), (), (), (nu,), (nu,), (nx,), (nx,), ()]
+        f, _, *rest = self._evaluate("values", self._point(x, u, parameters, t, previous), shapes)
+        return Values(f, *rest)
 
     def expansion(
-        self, x: Any, u: Any, parameters: Given = None, t: float = 0, *, gauss_newton: bool = False
+        self,
+        x: Any,
+        u: Any,
+        parameters: Given = None,
+        t: float = 0,
+        *,
+        gauss_newton: bool = False,
+        previous: Any = None,
     ) -> Expansion:
         """With `gauss_newton`, a running cost's Hessian leaves out the dynamics' curvature."""
-        about, point = self.source.description, self._point(x, u, parameters, t)
+        about, point = self.source.description, self._point(x, u, parameters, t, previous)
         is_exact = about.has_running_cost and not gauss_newton
         f, l, lz, F_transposed, H = self._expand(point, is_exact)[:5]
-        nx, F, H = about.nx, F_transposed.T, _symmetric(H)
+        nx = len(f) if self._shows_memory else about.nx
+        shown = np.r_[:nx, len(f) : len(lz)]
+        lz, F, H = lz[shown], F_transposed[shown, :nx].T, _symmetric(H)[shown][:, shown]
         return Expansion(
-            *(f, F[:, :nx].copy(), F[:, nx:].copy(), float(l), lz[:nx], lz[nx:]),
+            *(f[:nx], F[:, :nx].copy(), F[:, nx:].copy(), float(l), lz[:nx], lz[nx:]),
             *(H[:nx, :nx].copy(), H[nx:, :nx].copy(), H[nx:, nx:].copy()),
-            lambda: _symmetric(self._expand(point, is_exact=True)[-1]),
+            lambda: _symmetric(self._expand(point, is_exact=True)[-1])[:nx, shown][..., shown],
         )
 
     def terminal_expansion(
-        self, x: Any, parameters: Given = None, t: float = 0
+        self, x: Any, parameters: Given = None, t: float = 0, *, previous: Any = None
     ) -> TerminalExpansion:
         about = self.source.description
-        point = self._point(x, about.u_guess[0], parameters, t)
+        point = self._point(x, about.u_guess[0], parameters, t, previous)
         l, lx, H = self._expand(point, is_exact=False)[5:]
-        return TerminalExpansion(float(l), lx, _symmetric(H[: about.nx, : about.nx]))
+        return TerminalExpansion(float(l), lx[: about.nx], _symmetric(H[: about.nx, : about.nx]))
 
-    def _point(self, x: Any, u: Any, parameters: Given, t: float) -> tuple[Array, Array]:
+    def _point(
+        self, x: Any, u: Any, parameters: Given, t: float, previous: Any
+    ) -> tuple[Array, Array]:
         about = self.source.description
-        z = np.concatenate([arrays.vector(x, about.nx, "x"), arrays.vector(u, about.nu, "u")])
+        is_needed = about.memory or previous is not None
+        earlier = as_states(about, previous) if is_needed else np.empty(0)
+        z = np.concatenate(
+            [arrays.vector(x, about.nx, "x"), earlier, arrays.vector(u, about.nu, "u")]
+        )
         return z, np.concatenate([at_one_stage(about, parameters), arrays.vector(t, 1, "t"), [0]])
 
     def _expand(self, point: tuple[Array, Array], is_exact: bool) -> list[Array]:
-        nx, nz = self.source.description.nx, len(point[0])
+        nz = len(point[0])
+        nx = nz - self.source.description.nu
         shapes = [(nx,), (), (nz,), (nz, nx), (nz, nz), (), (nx,), (nz, nz)]
         if is_exact:
             return self._evaluate("expansion_exact", point, [*shapes, (nx, nz, nz)])

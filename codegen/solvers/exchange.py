@@ -42,9 +42,9 @@ class Exchange:
         self.is_format_1 = count_duals is None
         duals = count_duals(c_sizes) if count_duals else 0
         plan_shapes = [(N + 1, nx), (N, nu), (N, nu, nx), (free,), (duals,)]
-        shapes = [(RESULT_SIZE,), (nx,), (nu,), *plan_shapes]
+        shapes = [(RESULT_SIZE,), (nx,), (len(description.memory),), (nu,), *plan_shapes]
         whole = np.zeros(sum(map(math.prod, shapes)))
-        result, state, self.control, *plan = arrays.split(whole, shapes)
+        result, state, self.earlier, self.control, *plan = arrays.split(whole, shapes)
         self.x, self.u, self.K, self.free, self.duals = plan
         self.totals, self.fault, self.figures = result[TOTALS], result[FAULT], result[FIGURES]
         self._state: Any = state.data

@@ -52,8 +52,8 @@ def explain(
             return f"{after}, {_broken(about, stage, index, violation)}."
         case Status.STALLED:
             return (
-                f"{after}, no step lowers the cost. If the model has a jump or a branch here, smooth "
-                "it or write it with Abs, Min or Max. Otherwise rounding is in the way: use "
+                f"{after}, no step lowers the cost. If the model has a jump or a branch here, "
+                "smooth it or write it with Abs, Min or Max. Otherwise rounding is in the way: use "
                 "float64, move the states' origin near to them, or raise the tolerance."
             )
         case Status.TIME_LIMIT:

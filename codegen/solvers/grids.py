@@ -42,6 +42,11 @@ def obstacle(about: Description) -> str | None:
     """Why no grid can cover this model."""
     if about.uses_time:
         return f"{about.name} depends on time, which dp's grid does not cover."
+    if about.memory:
+        return (
+            f"{about.name} has du_min, du_max or codegen.previous, and dp's grid does not cover "
+            "the earlier controls. Write them as states."
+        )
     if about.nx > MAX_GRID_STATES:
         return (
             f"{about.name} has {about.nx} states, and dp takes {MAX_GRID_STATES} at most, since "

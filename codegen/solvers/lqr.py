@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,11 +64,17 @@ class LQR(Solver):
 
     @property
     def K(self) -> Array:
-        return self._current_law().K.copy()
+        return self._current_law().K[..., : self.description.nx].copy()
 
     @property
     def Vxx(self) -> Array:
-        return self._current_law().Vxx.copy()
+        nx = self.description.nx
+        return self._current_law().Vxx[..., :nx, :nx].copy()
+
+    @property
+    def law(self) -> Law:
+        """With the earlier controls among the states, as the C has them."""
+        return self._current_law()
 
     @property
     def is_stationary(self) -> bool:
@@ -75,11 +82,12 @@ class LQR(Solver):
 
     @property
     def reference(self) -> Array:
-        """(x_ref, u_ref) at each knot."""
+        """(x_ref, the earlier u_ref, u_ref) at each knot."""
         about, N = self.description, self.horizon
         x = arrays.rows(self.options["x_ref"], (N + 1,), about.nx, "x_ref")
         u = arrays.rows(self.options["u_ref"], (N + 1, N), about.nu, "u_ref")
-        return np.hstack([arrays.finite(x, "x_ref"), arrays.finite(u, "u_ref")])
+        earlier = [u[np.maximum(np.arange(N + 1) - lag, 0), a, None] for a, lag in about.memory]
+        return np.hstack([arrays.finite(x, "x_ref"), *earlier, arrays.finite(u, "u_ref")])
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"reference": self.reference}
@@ -105,7 +113,8 @@ class LQR(Solver):
             return self._law
 
     def _finite_law(self) -> Law:
-        nx, nu, N = self.description.nx, self.description.nu, self.horizon
+        nu, N = self.description.nu, self.horizon
+        nx = self.description.nx + len(self.description.memory)
         # In a copy, since a design overwrites the plan and depends on the last call's time.
         found = copy(self)._exchange.get("law", 4 + (N + 1) * (nu + nu * nx + nx * nx))
         if (status := STATUSES[int(found[0])]) is not Status.RUNNING:
@@ -123,9 +132,15 @@ class LQR(Solver):
                 f"{about.name}: an infinite horizon needs a model, parameters and a reference "
                 "that do not vary in time. Use a finite horizon."
             )
-        x, u = np.split(reference[0], [about.nx])
-        model = Evaluator(self.source, _DESIGN_PROGRAM)
-        expansion = model.expansion(x, u, self.parameters, gauss_newton=True)
-        law = Law(*stationary_law(expansion, x, about, self.source.precision))
+        x, u = np.split(reference[0], [-about.nu])
+        model = Evaluator(self.source, _DESIGN_PROGRAM, shows_memory=True)
+        held = u if about.memory else None
+        expansion = model.expansion(
+            x[: about.nx], u, self.parameters, gauss_newton=True, previous=held
+        )
+        names = [*about.states, *(f"previous({about.controls[a]})" for a, _ in about.memory)]
+        law = Law(
+            *stationary_law(expansion, x, replace(about, states=names), self.source.precision)
+        )
         self._exchange.set("stationary_law", np.concatenate([law.k, law.K.ravel()]))
         return law

@@ -63,9 +63,9 @@ INLINE const double *store_row(double *table, int64_t row, const double *from, s
 
 INLINE void store_item(Batch *batch, int64_t item, const Driver *d, int status) {
   const size_t N = (size_t)d->solver.plan.horizon;
-  const double *plan = store_row(batch->x, item, d->exchange->plan, (N + 1) * NX_MODEL);
+  const double *plan = store_row(batch->x, item, d->exchange->plan, (N + 1) * NX_USER);
   plan = store_row(batch->u, item, plan, N * NU);
-  plan = store_row(batch->K, item, plan, N * NU * NX_MODEL);
+  plan = store_row(batch->K, item, plan, N * NU * NX_USER);
   plan = store_row(batch->free, item, plan, NFREE);
 #ifdef HAS_DUALS
   store_row(batch->duals, item, plan, count_duals((int)N));

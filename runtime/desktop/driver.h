@@ -16,7 +16,7 @@
 
 #include <time.h>
 
-#include "control.h"
+#include "loop/control.h"
 
 #define PAUSE_SECONDS 0.05
 #define FIGURES 4
@@ -31,7 +31,7 @@ typedef struct {
 // One array carries a call's arguments and results. codegen/solvers/exchange.py mirrors it.
 typedef struct {
   Result result;
-  double state[NX_MODEL], control[NU];
+  double state[NX_MODEL], control[NU];  // a solve's state ends with the earlier controls
   double plan[];  // x, u, K, the free parameters, and the duals
 } Exchange;
 
@@ -105,6 +105,9 @@ EXPORT void *codegen_copy(void *memory, const int64_t *sizes, double *exchange, 
 EXPORT int codegen_set(void *driver, const char *name, const double *values) {
   Driver *d = driver;
   Plan *plan = &d->solver.plan;
+#if NMEMORY > 0
+  if (is_named(name, "previous")) return read_reals(plan->previous, values, NPREVIOUS), true;
+#endif
   plan->is_changed = true;
   if (is_named(name, "parameters")) read_reals(plan->p, values, NP);
   else if (is_named(name, "stage_parameters"))
@@ -119,6 +122,10 @@ EXPORT int codegen_set(void *driver, const char *name, const double *values) {
 }
 
 EXPORT int codegen_get(void *driver, const char *name, double *values) {
+#if NMEMORY > 0
+  if (is_named(name, "previous"))
+    return write_reals(values, ((Driver *)driver)->solver.plan.previous, NPREVIOUS), true;
+#endif
 #ifdef GET
   return GET(&((Driver *)driver)->solver, name, values);
 #else
@@ -135,10 +142,10 @@ EXPORT void codegen_publish(void *driver) {
   const Knot *knot = d->solver.plan.knot;
   const int N = d->solver.plan.horizon;
   double *out = d->exchange->plan;
-  for (int k = 0; k <= N; k++) out = write_reals(out, knot[k].z, NX_MODEL);
+  for (int k = 0; k <= N; k++) out = write_reals(out, knot[k].z, NX_USER);
   for (int k = 0; k < N; k++) out = write_reals(out, knot[k].z + NX, NU);
   for (int k = 0; k < N; k++)
-    for (int a = 0; a < NU; a++) out = write_reals(out, knot[k].K[a], NX_MODEL);
+    for (int a = 0; a < NU; a++) out = write_reals(out, knot[k].K[a], NX_USER);
   out = write_reals(out, knot[0].z + NX_MODEL, NFREE);
 #ifdef HAS_DUALS
   write_duals(out, &d->solver);
@@ -149,21 +156,22 @@ OUTLINE Status begin_call(Driver *d) {
   Solver *s = &d->solver;
   real x[NX_MODEL];
   read_reals(x, d->exchange->state, NX_MODEL);
-  if (d->is_control) return begin_control(s, x, d->shift);
+  if (d->is_control) return begin_control(s, x, d->shift, false);
 
   const int N = s->plan.horizon;
-  const double *x_guess = d->exchange->plan, *u_guess = x_guess + (N + 1) * (size_t)NX_MODEL;
+  const double *x_guess = d->exchange->plan, *u_guess = x_guess + (N + 1) * (size_t)NX_USER;
   solver_restart(s);
   for (int k = 0; k <= N && d->x_guess >= STATES; k++)
-    x_guess = read_reals(s->plan.knot[k].z, x_guess, NX_MODEL);
+    x_guess = read_reals(s->plan.knot[k].z, x_guess, NX_USER);
   for (int k = 0; k < N && d->has_u_guess; k++)
     u_guess = read_reals(s->plan.knot[k].z + NX, u_guess, NU);
 #ifdef TAKE_GUESS
-  const size_t before_free = (N + 1) * (size_t)NX_MODEL + N * (size_t)NU * (NX_MODEL + 1);
+  const size_t before_free = (N + 1) * (size_t)NX_USER + N * (size_t)NU * (NX_USER + 1);
   const double *free = d->exchange->plan + before_free;
   if (d->x_guess >= STATES_AND_FREE) read_reals(s->plan.knot[0].z + NX_MODEL, free, NFREE);
   TAKE_GUESS(s, d->x_guess >= STATES, d->x_guess == WHOLE_PLAN ? free + NFREE : NULL);
 #endif
+  trust_reading(&s->plan, x, 0);
   return begin(s, x);
 }
 
@@ -214,8 +222,7 @@ OUTLINE int run(Driver *d, Status status, double started) {
 OUTLINE int call(Driver *d, double start_time, int iterations) {
   Plan *plan = &d->solver.plan;
   const double started = now();
-  plan->is_changed |= plan->start_time != (real)start_time;
-  plan->start_time = (real)start_time;
+  set_time(plan, wide_of(start_time));
   allow_iterations(plan, iterations > 0 ? iterations : d->max_iterations, d->is_control);
 #ifdef WARM_ITERATIONS
   if (d->is_control && plan->is_usable && iterations == 0)

@@ -2,9 +2,9 @@
 // the first parts of the array:
 //
 //   the residual, the number of relations, and whether the interior point made the plan
-//   the costates, (N + 1) x NX_MODEL
+//   the costates, (N + 1) x NX_USER
 //   the relations' multipliers, (N + 1) x NRELATIONS
-//   what only a warm start needs: the free parameters' costates and the rows' own multipliers at
+//   what only a warm start needs: the other states' costates and the rows' own multipliers at
 //   each knot, and the kinks' widths
 #ifndef CODEGEN_DESKTOP_DUALS_H
 #define CODEGEN_DESKTOP_DUALS_H
@@ -12,12 +12,12 @@
 enum { DUALS_RESIDUAL, DUALS_RELATIONS, DUALS_IS_INTERIOR, DUALS_HEAD };
 
 INLINE size_t public_duals(int horizon) {
-  return DUALS_HEAD + ((size_t)horizon + 1) * (NX_MODEL + NRELATIONS);
+  return DUALS_HEAD + ((size_t)horizon + 1) * (NX_USER + NRELATIONS);
 }
 
 INLINE size_t count_duals(int horizon) {
 #if INTERIOR
-  return public_duals(horizon) + ((size_t)horizon + 1) * (NFREE + NROWS) + NKINKS;
+  return public_duals(horizon) + ((size_t)horizon + 1) * (NX - NX_USER + NROWS) + NKINKS;
 #else
   return public_duals(horizon);
 #endif
@@ -54,12 +54,12 @@ INLINE real costate_at(const Interior *ip, const Plan *plan, int k, int i) {
 
 INLINE void write_interior_duals(double *out, const Interior *ip, const Plan *plan) {
   const int N = plan->horizon;
-  double *costate = out + DUALS_HEAD, *multiplier = costate + ((size_t)N + 1) * NX_MODEL;
+  double *costate = out + DUALS_HEAD, *multiplier = costate + ((size_t)N + 1) * NX_USER;
   double *own = out + public_duals(N);
   out[DUALS_RESIDUAL] = (double)ip->residual, out[DUALS_IS_INTERIOR] = true;
   for (int k = 0; k <= N; k++, multiplier += NRELATIONS) {
     for (int i = 0; i < NX; i++)
-      *(i < NX_MODEL ? costate++ : own++) = (double)costate_at(ip, plan, k, i);
+      *(i < NX_USER ? costate++ : own++) = (double)costate_at(ip, plan, k, i);
     for (int i = 0; i < NROWS; i++) *own++ = (double)AT_KNOT(ip, k, rows[i].y);
 #if NRELATIONS > 0
     for (int j = 0; j < NRELATIONS; j++)
@@ -76,7 +76,7 @@ INLINE void read_interior_duals(Interior *ip, const Plan *plan, const double *in
   forget_multipliers(ip, plan);
   for (int k = 0; k <= plan->horizon; k++) {
     for (int i = 0; i < NX; i++) {
-      const double value = i < NX_MODEL ? *costate++ : *own++;
+      const double value = i < NX_USER ? *costate++ : *own++;
       AT_KNOT(ip, k, costate[i]) = k > 0 ? (real)value : 0;
     }
     for (int i = 0; i < NROWS; i++) AT_KNOT(ip, k, rows[i].y) = (real)*own++;
@@ -95,7 +95,7 @@ INLINE void write_duals(double *out, const Solver *s) {
   for (size_t e = 0; !has_plan && e < count_duals(N); e++) out[e] = (double)NOT_A_NUMBER;
   out[DUALS_RELATIONS] = NRELATIONS;
   if (!has_plan) return;
-  write_soft_slopes(out + DUALS_HEAD + ((size_t)N + 1) * NX_MODEL, &s->plan);
+  write_soft_slopes(out + DUALS_HEAD + ((size_t)N + 1) * NX_USER, &s->plan);
 #if !BOX_DDP
   write_interior_duals(out, &s->interior, &s->plan);
 #else
@@ -105,7 +105,7 @@ INLINE void write_duals(double *out, const Solver *s) {
 #endif
   out[DUALS_RESIDUAL] = (double)s->progress.residual, out[DUALS_IS_INTERIOR] = false;
   for (int k = 0; k <= N; k++)
-    write_reals(out + DUALS_HEAD + (size_t)k * NX, s->step[k].costate, NX);
+    write_reals(out + DUALS_HEAD + (size_t)k * NX_USER, s->step[k].costate, NX_USER);
 #endif
 }
 

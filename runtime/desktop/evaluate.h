@@ -11,7 +11,13 @@ EXPORT size_t codegen_bytes(void *scratch, const int64_t *sizes) {
 EXPORT void codegen_evaluate(void *memory, double *results, const double *z, const double *p) {
   vreal z_lanes[NZ], p_lanes[P_SIZE];
   for (int i = 0; i < NZ; i++) z_lanes[i] = splat((real)z[i]);
-  for (int i = 0; i < P_SIZE; i++) p_lanes[i] = splat((real)p[i]);
+  for (int i = 0; i < P_CLOCK; i++) p_lanes[i] = splat((real)p[i]);
+#if NCLOCK > 0
+  real offsets[NCLOCK];
+  find_clock_offsets(offsets, wide_of(p[P_START_TIME]), p_lanes);
+  p_lanes[P_START_TIME] = splat(0);
+  for (int i = 0; i < NCLOCK; i++) p_lanes[P_CLOCK + i] = splat(offsets[i]);
+#endif
   evaluate(results, (Work *)arena_in(memory).base, z_lanes, p_lanes);
 }
 

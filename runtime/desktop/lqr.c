@@ -24,6 +24,7 @@ static bool set(Solver *s, const char *name, const double *values) {
 // "law" is a status and its fault, and then (k, K, Vxx) for each knot.
 static bool get(Solver *s, const char *name, double *values) {
   if (!is_named(name, "law")) return false;
+  update_clock(&s->plan);
   const Status status = design_law(s);
   s->has_law = status == STATUS_RUNNING, s->plan.is_usable = false;
   *values++ = status, *values++ = s->plan.fault.part;

@@ -6,7 +6,7 @@ typedef Integrator Work;
 
 static void evaluate(double *results, Work *work, const vreal z[NZ], const vreal p[P_SIZE]) {
   struct {
-    vreal f[NX], l, terminal_cost, u_min[NU], u_max[NU], x_bounds[2 * NX], dt;
+    vreal f[NX], l, terminal_cost, u_min[NU], u_max[NU], x_bounds[2 * NX_USER], dt;
   } at;
   advance(at.f, &at.l, z, p, work);
   model_terminal_cost(&at.terminal_cost, z, p);

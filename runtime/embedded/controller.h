@@ -4,7 +4,7 @@
 
 // Include this after a solver.
 
-#include "control.h"
+#include "loop/control.h"
 
 typedef struct {
   Solver solver;
@@ -43,12 +43,13 @@ OUTLINE void controller_reset(Controller *c) {
   c->is_converged = c->is_prepared = false;
 }
 
-INLINE Status controller_step(real u[NU], Controller *c, const real x[NX_MODEL]) {
+INLINE Status controller_step(real u[NU], Controller *c, const real x[NX_USER]) {
   Solver *s = &c->solver;
   allow_iterations(&s->plan, c->max_iterations, true);
-  Status status = c->is_prepared ? begin(s, x) : begin_control(s, x, c->shift);
+  Status status = begin_control(s, x, c->shift, c->is_prepared);
   while (status == STATUS_RUNNING) {
     status = solver_iterate(s);
+    if (s->plan.spends_budget && status == STATUS_CONVERGED) status = STATUS_RUNNING;
     if (status == STATUS_RUNNING && s->plan.iterations >= c->max_iterations)
       status = STATUS_MAX_ITERATIONS;
   }
@@ -67,10 +68,28 @@ INLINE void store_stage_parameter(Plan *plan, int offset, const real *rows, int 
   plan->is_changed = true;
 }
 
-INLINE void store_time(Plan *plan, real t) {
-  plan->is_changed |= plan->start_time != t;
-  plan->start_time = t;
+// Halves of 32 bits fit a float.
+INLINE void store_clock(Plan *plan, uint32_t seconds, real fraction) {
+  const Wide whole = exact_sum((real)(seconds & 0xFFFF0000u), (real)(seconds & 0xFFFFu));
+  const Wide sum = exact_sum(whole.high, fraction);
+  set_time(plan, exact_sum(sum.high, sum.low + whole.low));
 }
+
+INLINE void store_time(Plan *plan, real t) {
+  const Wide time = {t, 0};
+  set_time(plan, time);
+}
+
+#if NMEMORY > 0
+// `stride` is 0 if one row stands for all. Only finite entries are taken.
+OUTLINE void store_previous(Plan *plan, const real *rows, int stride) {
+  for (int e = 0; e < NPREVIOUS; e++) {
+    const real u = rows[e / NU * stride + e % NU];
+    if (is_finite(u)) plan->previous[e] = u;
+  }
+  for (int m = 0; m < NMEMORY; m++) plan->knot[0].z[NX_USER + m] = plan->previous[memory_place[m]];
+}
+#endif
 
 // A guess is also what a failure falls back on, so only its finite entries are taken.
 INLINE void store_guess(Controller *c, const real *rows) {
@@ -85,25 +104,32 @@ INLINE void store_guess(Controller *c, const real *rows) {
   if (!c->is_prepared) controller_reset(c);
 }
 
-// u = clamp(u_plan + K dx) at the plan's first stage, or u_plan alone if that is not finite.
-INLINE void apply_feedback(real u[NU], const Knot *knot, const real x[NX_MODEL]) {
+// u = u_plan + K dx at the plan's first stage, or u_plan alone if that is not finite.
+INLINE void apply_feedback(real u[NU], const Plan *plan, const real x[NX_USER]) {
+  const Knot *knot = plan->knot;
+  real z[NZ];
+  copy(z, knot->z, NX);
+  copy(z, x, NX_USER);
   for (int a = 0; a < NU; a++) {
     real sum = knot->z[NX + a];
-    for (int i = 0; i < NX_MODEL; i++) sum += knot->K[a][i] * (x[i] - knot->z[i]);
-    u[a] = clamp(is_finite(sum) ? sum : knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
+    for (int i = 0; i < NX_USER; i++) sum += knot->K[a][i] * (x[i] - knot->z[i]);
+    z[NX + a] = clamp(is_finite(sum) ? sum : knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
   }
+  limit_control(z, plan, NLIMITS > 0 && !all_finite(x, NX_USER));
+  copy(u, z + NX, NU);
 }
 
-// The model's first stage, with the free parameters as the plan has them. `next` may be `x`.
+// The model's first stage, with the plan's earlier controls and free parameters. `next` may be `x`.
 INLINE void predict(real *next, Plan *plan, const real *x, const real u[NU]) {
   real z[NZ], p[P_SIZE], f[NX], l;
   copy(z, plan->knot[0].z, NX);
-  copy(z, x, NX_MODEL);
+  copy(z, x, NX_USER);
   copy(z + NX, u, NU);
+  update_clock(plan);
   load_shared(p, plan);
   load_stage(p, plan, 0);
   advance_once(f, &l, z, p, &plan->integrator);
-  copy(next, f, NX_MODEL);
+  copy(next, f, NX_USER);
 }
 
 // A stage outside 0..last stands for the nearest one.

@@ -87,6 +87,7 @@ OUTLINE void roll_out_group(Solver *s, Integrator *work, int group) {
       vreal normal[NU];
       UNROLL for (int a = 0; a < NU; a++) normal[a] = drawn[a][b][k % DRAW_SIZE];
       sample_controls(path[b].z + NX, &sampler[b], normal, s, k);
+      limit_rates(path[b].z, p, plan->knot[k].u_min, plan->knot[k].u_max);
       take_step(&path[b], p, work, LANES > 1);
     }
   }
@@ -112,6 +113,8 @@ OUTLINE real roll_out_mean(Solver *s) {
     Knot *knot = &plan->knot[k];
     load_stage(p, plan, k);
     for (int a = 0; a < NU; a++) path.z[NX + a] = splat(knot->z[NX + a]);
+    limit_rates(path.z, p, knot->u_min, knot->u_max);
+    for (int a = 0; a < NU && HAS_RATE_LIMITS; a++) knot->z[NX + a] = LANE(path.z[NX + a], 0);
     take_step(&path, p, &plan->integrator, false);
     for (int i = 0; i < NX; i++) knot[1].z[i] = LANE(path.z[i], 0);
     finite &= all_finite(knot->z, NZ);

@@ -46,14 +46,16 @@ COLD void perturb_controls(Plan *plan, const real size[NU]) {
   }
 }
 
-// No plan can avoid a root of zero in its given start, as in an empty tank. Derivatives are then
-// taken a few roundings aside, where they are huge but multiply a change that is zero.
+// No plan can avoid a root of zero in its given start, as in an empty tank, nor in the first knots,
+// which the controls may take one stage per state to reach. Derivatives are then taken a few
+// roundings aside, where they are huge but multiply a change that is zero.
 typedef struct {
   int tries;
   int last;  // of the knots at which they are
   int perturbations;
 #if HAS_ROOTS
   real offset[NZ];
+  real pull, mean[NZ];  // toward the plan's mean, to find slopes that hold over its whole range
 #endif
 } Aside;
 
@@ -61,6 +63,7 @@ INLINE void step_aside(vreal z[NZ], const vreal p[P_SIZE], const Aside *aside) {
 #if HAS_ROOTS
   for (int j = 0; j < NZ && aside->tries; j++)
     z[j] = choose(p[P_STAGE] <= (real)aside->last, z[j] + aside->offset[j], z[j]);
+  for (int j = 0; j < NZ && aside->pull > 0; j++) z[j] += aside->pull * (aside->mean[j] - z[j]);
 #else
   (void)z, (void)p, (void)aside;
 #endif
@@ -68,8 +71,9 @@ INLINE void step_aside(vreal z[NZ], const vreal p[P_SIZE], const Aside *aside) {
 
 // Whether a value or a derivative that is not finite calls for other controls.
 INLINE bool should_perturb(const Aside *aside, const Plan *plan, Status status) {
-  const bool is_of_start = status == STATUS_DERIVATIVE_NOT_FINITE && plan->fault.stage == 0;
-  return aside->perturbations < MOST_ESCAPES && !(HAS_ROOTS && is_of_start && aside->tries == 0);
+  const bool is_of_start = status == STATUS_DERIVATIVE_NOT_FINITE && plan->fault.stage < NX;
+  const bool is_untried = aside->tries == 0 || plan->fault.stage > aside->last;
+  return aside->perturbations < MOST_ESCAPES && !(HAS_ROOTS && is_of_start && is_untried);
 }
 
 // Nothing is known of the sizes yet, since the model has no value or slope at the guess.
@@ -85,10 +89,11 @@ COLD void perturb_singular_guess(Aside *aside, Plan *plan) {
 #if HAS_ROOTS
 // Toward the rest of the plan, which is in the root's domain, and failing that the other way.
 COLD bool try_other_side(Aside *aside, const Plan *plan) {
-  if (plan->fault.stage > aside->last) aside->last = plan->horizon, aside->tries = 0;
+  const int stage = plan->fault.stage;
+  if (stage > aside->last) aside->last = stage < NX ? stage : plan->horizon, aside->tries = 0;
   if (aside->tries == 2) return false;
   for (int j = 0; j < NZ; j++) {
-    const real at = plan->knot[plan->fault.stage].z[j];
+    const real at = plan->knot[stage].z[j];
     real size = 0, lean = 0;
     for (int k = 0; k < plan->horizon; k++)
       size = larger(size, magnitude(plan->knot[k].z[j])), lean += plan->knot[k].z[j] - at;

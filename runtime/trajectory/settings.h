@@ -72,6 +72,7 @@
 #define TO_BOUNDARY REAL(0.99)    // tau_min [WB]
 #define LAST_GAP REAL(0.1)        // the duality gap at the last barrier, over the tolerance
 #define WIDEST_KINK REAL(0.1)     // a kink's width falls with the barrier, from this
+#define NARROWEST_KINK REAL(8.0)  // to this many times its rounding
 #define SHORT_STEP REAL(0.1)
 // After a short step mu doubles, if it is below this share of the mean complementarity.
 #define CENTRALITY REAL(0.1)
@@ -85,6 +86,9 @@
 // The KKT error at which a plan counts as the least infeasible, over the tolerance's square root.
 #define INFEASIBLE_ERROR REAL(0.1)
 #define PROXIMAL (SINGLE_PRECISION ? REAL(1e-6) : REAL(1e-9))  // delta [PG], which bounds a weight
+#define PROXIMAL_UP REAL(30.0)
+#define MOST_PROXIMAL REAL(1e-4)
+#define SOFTEN_BARRIER REAL(1e-4)
 // A soft row keeps this share of its rounding from its limit, or its price would magnify that.
 #define BACKOFF REAL(0.125)
 
@@ -126,25 +130,39 @@
 #define NUDGED_BARRIER REAL(1e-4)   // to go on with, after a move off a saddle
 #define NEARLY_FEASIBLE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
 #define WILD_ROLLOUT REAL(0.3)  // a guess's rollout is dropped if it breaks a state's limit by this
-#define MOST_INFEASIBLE_ITERATIONS 300  // before the second start
+// A first start is given up after this many iterations that are infeasible, or short steps in a row.
+#define MOST_INFEASIBLE_ITERATIONS 300
+#define MOST_SHORT_STEPS 60
+// In the second, the last knot's rows have this many times the price. The plan then reaches its goal
+// through an obstacle and is pushed aside, where at one price it may stop short in front of it.
+#define END_WEIGHT REAL(100.0)
 #define LANDING_SHRINK REAL(0.03)       // of the distance from which controls go onto their bounds
 
 // ---- The real-time step
 
-#define QP_ITERATIONS 10
+#define QP_ITERATIONS 16
 #define REAL_TIME_GAP REAL(1e-2)  // the duality gap, over the cost at stake
 // In a quiet loop the gap falls, by this factor a step and to this many times the step's decrement.
 #define GAP_SHRINK REAL(0.1)
 #define GAP_OVER_DECREMENT REAL(100.0)
 #define ELASTICITY REAL(1e-5)  // delta over the compliance
+#define OWN 1
+#define NO_STAKE REAL(1e-20)  // at rest on a cost of zero
+#define IDLE REAL(1e-6)       // a control that moves this little beside the others may be on a ridge
 #define REAL_TIME_PENALTY REAL(1e4)
 #define WILD_MULTIPLIER REAL(1e4)  // one that is worth this many times the cost starts from zero
-#define JUMP REAL(0.1)             // a state this far from its prediction needs a new rollout
+#define JUMP REAL(3.0)             // a state this far from its prediction needs a new rollout
 // A Newton step this short is jammed on the limits, and a higher barrier frees it.
 #define JAMMED_STEP REAL(0.3)
 #define JAM_RAISE REAL(3.0)
 #define MERIT_WEIGHT REAL(1.5)     // the price of a violation, over its multiplier
+#define FIRST_STAGE_WEIGHT REAL(30.0)  // on that price
 #define CURVED_EQUALITY REAL(1e-3)  // by how much one may be off at the end of a subproblem
+// A margin grows over this many knots, to this many stages' drift, or this share of a row's slack.
+#define MARGIN_KNOTS REAL(10.0)
+#define MARGIN_DRIFTS REAL(30.0)
+#define WIDEST_MARGIN REAL(0.2)
+#define DISTURBANCE_RATE REAL(0.1)  // the last step's share in the mean disturbance
 #define REAL_TIME_TRIALS 2          // of box-QP DDP's line search, in a step of one iteration
 
 #endif

@@ -29,7 +29,7 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
 
     horizon, is_constant = solver.horizon, solver.is_stationary
     if is_constant:
-        law = np.concatenate([solver.k, solver.K.ravel()]).tolist()
+        law = np.concatenate([solver.law.k, solver.law.K.ravel()]).tolist()
         tables.append(Table("exported_law", "k, and then K row by row.", law, True))
         setup.append("store_law(s, exported_law)")
         # A longer plan would change no control. It serves only to tell of a broken constraint.

@@ -22,7 +22,7 @@ SPLIT_IT = "Split it into smaller batches."
 class Items(NamedTuple):
     """A table of parameters has a single row if that holds for all items."""
 
-    x0: Array  # (B, nx)
+    x0: Array  # (B, nx), and then the earlier controls
     t0: Array  # (B,)
     shared: Array  # (B or 1, columns)
     per_stage: Array  # (B or 1, N + 1, columns)

@@ -17,6 +17,7 @@ from codegen.solvers.batch.local import Outputs, solve_here
 from codegen.solvers.batch.remote import solve_through
 from codegen.solvers.batch.solution import BatchSolution
 from codegen.solvers.compiled import CompiledSolver
+from codegen.solvers.previous import for_batch
 
 
 def solve_batch(
@@ -24,6 +25,7 @@ def solve_batch(
     x0s: Any,
     parameters: Any,
     t0: Any,
+    previous: Any,
     threads: int | None,
     executor: Executor | None,
     chunk_size: int | None,
@@ -39,6 +41,7 @@ def solve_batch(
             "For Dask, pass client.get_executor()."
         )
     starts = read_starts(x0s, solver.description.nx)
+    starts = np.hstack([starts, for_batch(solver.description, previous, len(starts))])
     item_bytes = sum(table.nbytes for table in Outputs.empty(solver, 1))
     loader.check_memory(len(starts) * item_bytes, "The results of this batch", SPLIT_IT)
     with solver._lock:

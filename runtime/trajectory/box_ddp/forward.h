@@ -57,7 +57,7 @@ OUTLINE vreal shoot(vreal f[NX], Solver *s, int k, vreal alpha, Shooting shootin
 #endif
 
 #if NZ <= 24
-#define FOR_POINT _Pragma("GCC unroll 24") for
+#define FOR_POINT UNROLL_BY(24) for
 #else
 #define FOR_POINT for
 #endif

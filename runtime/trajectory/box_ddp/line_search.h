@@ -74,6 +74,8 @@ OUTLINE void line_search(Solver *s) {
   const bool is_short = most_trials < RUNGS / 2;
   s->step_size = s->ratio = 0;
 
+  for (int spare = 1; s->plan.spends_budget && spare < most_trials; spare++)
+    decrease_at(&search, s, RUNGS - 1 - spare % 2);
   int rung = FULL_STEP;
   real decrease = decrease_at(&search, s, rung);
   for (int tried = 1; decrease + rounding < SUFFICIENT_DECREASE * ladder[rung] * promise; tried++) {

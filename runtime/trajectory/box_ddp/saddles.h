@@ -7,11 +7,11 @@
 
 // Without second derivatives, the sign of a saddle is a control that never moved. Where the cost
 // has no slope at all, though, Gauss-Newton's Hessian is the exact one.
-INLINE bool has_idle_control(const Solver *s) {
+COLD bool has_idle_control(const Solver *s, real cost) {
   bool is_idle = false, has_slope = false;
   for (int a = 0; a < NU; a++) {
     const real motion = s->progress.motion[a];
-    is_idle |= s->sweep.curvature[a] * motion * motion <= EPSILON * cost_rounding(s);
+    is_idle |= s->sweep.curvature[a] * motion * motion <= EPSILON * ROUNDING * magnitude(cost);
   }
   for (int i = 0; i < NX; i++) has_slope |= ELEMENT(s->V.z, i) != 0 || s->terminal.values[i] != 0;
   return is_idle && has_slope;
@@ -21,8 +21,8 @@ INLINE bool has_idle_control(const Solver *s) {
 COLD bool may_be_saddle(Solver *s) {
   Progress *progress = &s->progress;
   if (progress->is_exact && s->mu <= CONFIRMING_MU) return false;
-  if (!may_use_curvature(s) || s->plan.is_real_time)
-    return s->mu > CONFIRMING_MU || (s->guess != GUESS_PLAN && has_idle_control(s));
+  if (!may_use_curvature(s))
+    return s->mu > CONFIRMING_MU || (s->guess != GUESS_PLAN && has_idle_control(s, s->plan.cost));
   s->mu = 0, progress->is_exact = true;
   if (backward_pass(s) == STATUS_RUNNING) return false;
   raise_mu(s, 1), s->mu = CONFIRMING_MU;
@@ -31,35 +31,28 @@ COLD bool may_be_saddle(Solver *s) {
   return find_step(s) == STATUS_RUNNING;
 }
 
-// Move every control a little, under the plan's feedback, unless that failed to help before. A
-// real-time step has no time to take a move back, so it must lower the cost at once.
-COLD bool leave_saddle(Solver *s) {
+// Move every control a little. Each stage's move must show beside the tolerance, or the next
+// iteration would stop there.
+COLD void nudge_controls(Solver *s, real cost) {
   Plan *plan = &s->plan;
-  if (!is_worse(s->progress.cost_before_nudge, plan->cost, &s->options)) return false;
-  s->progress.cost_before_nudge = plan->cost;
-  // Each stage's move must show beside the tolerance, or the next iteration would stop there.
   const real least = plan->is_real_time ? 0 : CLEAR_CHANGE * tolerance_of(&s->options);
-  const real share = larger(NUDGE_COST / (real)plan->horizon, least) * magnitude(plan->cost);
+  const real share = larger(NUDGE_COST / (real)plan->horizon, least) * magnitude(cost);
   real size[NU];
   for (int a = 0; a < NU; a++) {
     const real range = plan->knot[0].u_max[a] - plan->knot[0].u_min[a];
     size[a] = smaller(square_root(share / s->sweep.curvature[a]), WIDEST_NUDGE * range);
     if (!is_finite(size[a])) size[a] = 0;
   }
-  for (int k = 0; k < plan->horizon; k++) copy(s->step[k].k, plan->knot[k].z + NX, NU);
   perturb_controls(plan, size);
-  for (int k = 0; k < plan->horizon; k++) {
-    for (int a = 0; a < NU; a++) {
-      real *u = &plan->knot[k].z[NX + a], *step = &s->step[k].k[a];
-      const real moved = *u;
-      *u = *step, *step = moved - *step;
-    }
-  }
-  Merits merits;
-  roll_out(&merits, s, plan->knot[0].z, splat(1), SHOOT_SINGLE);
-  if (!(merit_in_lane(&merits, 0) < (plan->is_real_time ? merit(s) : INFINITE))) return false;
-  accept(s, &merits, 0, SHOOT_SINGLE);
-  return true;
+}
+
+// Nudge the plan, unless that failed to help before.
+COLD bool leave_saddle(Solver *s) {
+  Plan *plan = &s->plan;
+  if (!is_worse(s->progress.cost_before_nudge, plan->cost, &s->options)) return false;
+  s->progress.cost_before_nudge = plan->cost;
+  nudge_controls(s, plan->cost);
+  return adopt_rollout(s, plan->knot[0].z, SHOOT_SINGLE, INFINITE);
 }
 
 #endif

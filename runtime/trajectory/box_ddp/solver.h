@@ -90,6 +90,7 @@ INLINE bool goes_back_to_guess(Solver *s, Status status) {
     return false;
   restore_plan(&s->plan);
   progress->is_single = true, progress->setbacks = progress->poor_steps = 0, s->mu = 0;
+  progress->cost_before_nudge = INFINITE;
   return adopt_rollout(s, s->plan.knot[0].z, SHOOT_NOT, INFINITE);
 }
 
@@ -114,7 +115,9 @@ OUTLINE Status solver_iterate(Solver *s) {
   Status status = descend(s);
   while (HAS_ROOTS && status == STATUS_DERIVATIVE_NOT_FINITE && leave_singularity(s))
     status = descend(s);
-  if (status == STATUS_CONVERGED && may_be_saddle(s) && leave_saddle(s)) status = STATUS_RUNNING;
+  const bool has_time = s->plan.iterations < s->plan.iterations_allowed || !s->plan.is_real_time;
+  if (status == STATUS_CONVERGED && has_time && may_be_saddle(s) && leave_saddle(s))
+    status = STATUS_RUNNING;
   if (goes_back_to_guess(s, status)) status = STATUS_RUNNING;
 #if INTERIOR
   if (hands_over(s, status))
@@ -138,6 +141,8 @@ OUTLINE void solver_restart(Solver *s) {
 }
 
 OUTLINE Status solver_begin(Solver *s, const real x0[NX]) {
+  if (s->is_on_ridge && s->plan.is_usable && !s->plan.is_restored)
+    nudge_controls(s, s->plan.fallback_cost);
   s->aside = (Aside){0};
   s->progress = (Progress){
       .guess_cost = INFINITE,
@@ -167,6 +172,13 @@ INLINE Status solver_finish(Solver *s, Status status) {
     s->mu = 0, status = interior_finish(&s->interior, &s->plan, status);
 #endif
   if (status == STATUS_STALLED) s->mu = 0;
+  // A real-time loop seldom converges, so it looks for a saddle between its steps. A control also
+  // stands still in a loop that has settled, but there the cost does not rise.
+  const Plan *plan = &s->plan;
+  const bool is_rising = !(plan->cost - plan->fallback_cost <= NUDGE_COST * magnitude(plan->cost));
+  s->is_on_ridge =
+      plan->is_real_time && (s->progress.is_cold || is_rising) && has_idle_control(s, plan->cost);
+  s->plan.is_solved = !plan->is_real_time;
   return status;
 }
 

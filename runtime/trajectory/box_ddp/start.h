@@ -92,6 +92,12 @@ OUTLINE void regain(Solver *s) {
 OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
   if (s->plan.is_restored) regain(s);
   if (adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  // That plan may never do again, so the guess gets a try.
+  for (int k = 0; k < s->plan.horizon; k++) {
+    memset(s->plan.knot[k].K, 0, sizeof s->plan.knot[k].K);
+    copy(s->plan.knot[k].z + NX, s->plan.knot[k].guess, NU);
+  }
+  if (adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
   return find_not_finite(&s->plan, x0);
 }
 

@@ -78,6 +78,7 @@ typedef struct {
   Sweep sweep;
   Progress progress;
   Aside aside;
+  bool is_on_ridge;
   Guess guess;
 
   real gap;             // the merit is plan.cost + gap

@@ -46,7 +46,7 @@ OUTLINE void evaluate_rows(Block *block, const Plan *plan, int first, const vrea
                           const vreal p[P_SIZE], const Box *box, bool is_first) {
   vreal c[SOME(NROWS)], limit[SOME(NROWS)];
   const vreal k = knots_from(first);
-  for (int i = 0; i < NBOUNDS; i++) {
+  UNROLL_ROWS for (int i = 0; i < NBOUNDS; i++) {
     const int j = row_column[i] - NX_MODEL;
     c[i] = bound_sign[i] > 0 ? z[NX_MODEL + j] - box->high[j] : box->low[j] - z[NX_MODEL + j];
     limit[i] = only(box->low[j] < box->high[j], splat(INFINITE));
@@ -62,7 +62,7 @@ OUTLINE void evaluate_rows(Block *block, const Plan *plan, int first, const vrea
 #else
   (void)p;
 #endif
-  FOR_ROWS (i, plan) {
+  FOR_PLAIN_ROWS (i, plan) {
     Row *r = &block->rows[i];
     if (is_first) {
       const vreal held =

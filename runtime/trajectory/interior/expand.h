@@ -37,10 +37,19 @@ INLINE vreal entry_of_F(const vreal *lanes, int e) {
   return f_factor[e] * (f_slot[e] < 0 ? splat(1) : lanes[AT_F + f_slot[e]]);
 }
 
+// Derivatives that were taken next to a root of zero are no measure of any size.
+INLINE bool tells_sizes(const Interior *ip) {
+#if HAS_ROOTS
+  return ip->aside.tries == 0 || ip->aside.pull > 0;
+#else
+  return (void)ip, true;
+#endif
+}
+
 // Hand each stage its F, for the sweeps.
 INLINE void store_jacobians(Interior *ip, const Plan *plan, int first) {
   const vmask is_stage = knots_from(first) < (real)plan->horizon;
-  for (int e = 0; e < NF_ENTRIES; e++) {
+  for (int e = 0; e < NF_ENTRIES && tells_sizes(ip) && !(IS_CURVED && plan->is_real_time); e++) {
     const real identity = (real)(f_row[e] == f_column[e]);
     ip->size.coupling[e] += only(is_stage, vfabs(entry_of_F(ip->lanes, e) - identity));
   }
@@ -49,10 +58,10 @@ INLINE void store_jacobians(Interior *ip, const Plan *plan, int first) {
     ip->stage[first + lane].expansion = ip->scattered[lane];
 }
 
-INLINE void expand_rows(Block *block, const vreal z[NZ], const vreal p[P_SIZE]) {
+OUTLINE void expand_rows(Block *block, const vreal z[NZ], const vreal p[P_SIZE]) {
   model_row_jacobian(block->G, z, p);
-  for (int i = 0; i < NROWS; i++) {
-    FOR_ENTRIES (e, i) block->G[e] = only(is_on(&block->rows[i]), block->G[e]);
+  UNROLL_ROWS for (int i = 0; i < NROWS; i++) {
+    FOR_HOT_ENTRIES (e, i) block->G[e] = only(is_on(&block->rows[i]), block->G[e]);
   }
 }
 
@@ -151,8 +160,10 @@ INLINE void add_multipliers(Interior *ip, const Plan *plan, int first, const vre
 // real-time step takes those of the cost alone.
 OUTLINE Status expand_iterate(Interior *ip, Plan *plan, real alpha, bool is_exact) {
   const real share = is_exact ? costate_share(ip, plan) : 0;
-  memset(ip->size.slope, 0, sizeof ip->size.slope);
-  memset(ip->size.coupling, 0, sizeof ip->size.coupling);
+  if (tells_sizes(ip)) {
+    memset(ip->size.slope, 0, sizeof ip->size.slope);
+    memset(ip->size.coupling, 0, sizeof ip->size.coupling);
+  }
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     vreal z[NZ], p[P_SIZE], *H = block->hessian[CONVEX_HESSIAN];
@@ -172,7 +183,7 @@ OUTLINE Status expand_iterate(Interior *ip, Plan *plan, real alpha, bool is_exac
       expand_last_knot(block, plan, first, z, p, CONVEX_HESSIAN);
       if (!plan->is_real_time) expand_last_knot(block, plan, first, z, p, EXACT_HESSIAN);
     }
-    for (int j = 0; j < NZ; j++) ip->size.slope[j] += vfabs(block->gradient[j]);
+    for (int j = 0; j < NZ && tells_sizes(ip); j++) ip->size.slope[j] += vfabs(block->gradient[j]);
     expand_rows(block, z, p);
     if (!plan->is_real_time) add_multipliers(ip, plan, first, z, p, share);
     if (!is_expansion_finite(ip, plan, first)) return blame_block(ip, plan, first);

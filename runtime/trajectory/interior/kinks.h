@@ -18,27 +18,39 @@ INLINE void load_kinks(vreal p[P_SIZE], const Interior *ip, const Block *block) 
     p[P_KINKS + e] = block->kink[e], p[P_KINK_SLOPES + e] = block->kink_slope[e];
 }
 
-// A stage's kink then costs about as much as a row's barrier.
+// A stage's kink then costs about as much as a row's barrier. No width is lost in the rounding of
+// its arguments.
 INLINE void set_widths(Interior *ip, const Plan *plan, real share) {
   for (int j = 0; j < NKINKS; j++) {
     const real width = smaller(share * (real)plan->horizon, WIDEST_KINK) * ip->kink_size[j];
-    ip->width[j] = clamp(width, SMALLEST, kink_widest[j]);
+    const real least = larger(NARROWEST_KINK * ip->kink_rounding[j], SMALLEST);
+    ip->width[j] = smaller(larger(width, least), kink_widest[j]);
   }
+}
+
+// The largest ratio of two quantities, over the kinks.
+INLINE real kink_ratio(const real over[NKINKS], const real under[NKINKS]) {
+  real most = 0;
+  for (int j = 0; j < NKINKS; j++) most = under[j] > 0 ? larger(most, over[j] / under[j]) : most;
+  return smaller(most, 1);
 }
 
 // Before anything is known of the sizes.
 INLINE void forget_kinks(Interior *ip, Plan *plan) {
-  for (int j = 0; j < NKINKS; j++) ip->width[j] = smaller(1, kink_widest[j]), ip->kink_size[j] = 0;
+  for (int j = 0; j < NKINKS; j++) 
+    ip->width[j] = smaller(1, kink_widest[j]), ip->kink_size[j] = ip->kink_rounding[j] = 0;
   FOR_BLOCKS (plan) memset(ip->block[first / LANES].kink, 0, 2 * sizeof ip->block->kink);
 }
 
-INLINE void size_kinks(Interior *ip, const vreal z[NZ], const vreal p[P_SIZE]) {
+// Raise `most` to how far each kink's arguments move, if each variable moves by its `move`.
+INLINE void reach_of_kinks(real most[NKINKS], const real move[NZ], const vreal z[NZ],
+                           const vreal p[P_SIZE]) {
   vreal size[NZ], reach[NKINK_ARGUMENTS];
-  for (int j = 0; j < NZ; j++) size[j] = splat(ip->size.of[j]);
+  for (int j = 0; j < NZ; j++) size[j] = splat(move[j]);
   model_kink_sizes(reach, z, p, size);
   for (int j = 0; j < NKINKS; j++) {
     for (int e = kink_start[j]; e < kink_start[j + 1]; e++)
-      ip->kink_size[j] = larger(lane_max(only(reach[e] <= LARGEST, reach[e])), ip->kink_size[j]);
+      most[j] = larger(lane_max(only(reach[e] <= LARGEST, reach[e])), most[j]);
   }
 }
 
@@ -89,6 +101,7 @@ INLINE bool are_kinks_settled(const Interior *ip, const Block *block, const vrea
 #else
 
 #define are_kinks_settled(ip, block, z, p, where) true
+#define kink_ratio(over, under) 0
 #define load_kinks(p, ip, block) (void)(ip)
 #define set_widths(ip, plan, share) (void)(share)
 #define forget_kinks(ip, plan) (void)(ip)

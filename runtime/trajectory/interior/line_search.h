@@ -10,6 +10,7 @@
 // and phi. Byrd, Hribar and Nocedal, SIAM J. Optim. 9 (1999).
 INLINE vreal slack_after(const Interior *ip, const Row *r, int i, real alpha, vreal c, vreal p) {
   const vreal s = r->s + alpha * r->ds;
+  if (is_bound(i) && is_shooting(ip)) return choose(c < 0, -c, s);
   return is_two_sided(i) || is_bound(i) ? s : vlarger(s, p - c - ip->size.row_rounding[i]);
 }
 
@@ -93,6 +94,31 @@ INLINE void augment_filter(Filter *filter, real theta, real change) {
   filter->count += filter->count < FILTER_SIZE;
 }
 
+// Single shooting: bend the step, so that alpha of it leads to a rollout under its feedback.
+COLD void bend_to_rollout(Interior *ip, Plan *plan, real alpha) {
+  vreal z[NZ], p[P_SIZE], f[NX], l;
+  real dx[NX];
+  load_parameters(p, ip, plan, 0);
+  for (int i = 0; i < NX; i++) dx[i] = alpha * AT_KNOT(ip, 0, dz[i]);
+  for (int k = 0; k < plan->horizon; k++) {
+    const Knot *knot = &plan->knot[k];
+    for (int i = 0; i < NX; i++) z[i] = splat(AT_KNOT(ip, k, z[i]) + dx[i]);
+    for (int a = 0; a < NU; a++) {
+      const real old = AT_KNOT(ip, k, z[NX + a]);
+      real du = alpha * ip->stage[k].k[a];
+      for (int i = 0; i < NX; i++) du += knot->K[a][i] * dx[i];
+      du = clamp(du, TO_BOUNDARY * (knot->u_min[a] - old), TO_BOUNDARY * (knot->u_max[a] - old));
+      AT_KNOT(ip, k, dz[NX + a]) = du / alpha, z[NX + a] = splat(old + du);
+    }
+    load_stage(p, plan, k);
+    advance_once(f, &l, z, p, &plan->integrator);
+    for (int i = 0; i < NX_MODEL; i++) {
+      dx[i] = LANE(f[i], 0) - AT_KNOT(ip, k + 1, z[i]);
+      AT_KNOT(ip, k + 1, dz[i]) = is_finite(dx[i] / alpha) ? dx[i] / alpha : 0;
+    }
+  }
+}
+
 // Returns the length, or 0 if no step will do.
 OUTLINE real search_and_step(Interior *ip, Plan *plan) {
   const Lengths longest = expand_step(ip, plan);
@@ -104,6 +130,7 @@ OUTLINE real search_and_step(Interior *ip, Plan *plan) {
   if (filter->mu != ip->mu) filter->mu = ip->mu, filter->count = 0;
   ip->decrement = newton_decrement(ip, plan);
   for (int trials = line_search_steps(&ip->options, plan); trials > 0; trials--, alpha /= 2) {
+    if (is_shooting(ip)) bend_to_rollout(ip, plan, alpha);
     const real cost = evaluate(ip, plan, alpha, false);
     const Measures trial = measure_trial(ip, plan, alpha);
     const real change = cost - plan->cost + trial.barrier;

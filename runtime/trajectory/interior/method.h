@@ -17,6 +17,24 @@ INLINE bool may_take_gauss_newton(const Interior *ip) {
          ip->gauss_newton_steps < MOST_GAUSS_NEWTON_STEPS;
 }
 
+INLINE void set_proximal(Interior *ip, const Plan *plan, real proximal) {
+  ip->proximal = proximal;
+  set_cost_size(ip, plan, ip->size.own_cost);
+  weigh_rows(ip, plan);
+}
+
+// Under a low barrier, the active rows' weights can drown the rest of the Hessian in their rounding.
+// Returns whether a higher delta mends the factorisation, as in [PG].
+COLD bool soften_rows(Interior *ip, Plan *plan) {
+  const real old = ip->proximal;
+  if (ip->mu > SOFTEN_BARRIER * ip->size.cost || old >= MOST_PROXIMAL) return false;
+  set_proximal(ip, plan, PROXIMAL_UP * old);
+  if (sweep_backward(ip, plan, ip->curving, ip->regularisation) && sweep_forward(ip, plan))
+    return true;
+  set_proximal(ip, plan, old);
+  return false;
+}
+
 // Regularise until the KKT matrix has the right inertia: algorithm IC of [WB].
 OUTLINE bool find_newton_step(Interior *ip, Plan *plan) {
   weigh_rows(ip, plan);
@@ -25,6 +43,7 @@ OUTLINE bool find_newton_step(Interior *ip, Plan *plan) {
     ip->used_regularisation = ip->regularisation;
     if (sweep_backward(ip, plan, ip->curving, ip->regularisation) && sweep_forward(ip, plan))
       return true;
+    if (SINGLE_PRECISION && NG > 0 && soften_rows(ip, plan)) return true;
     ip->was_convex = false;
     if (ip->curving == EXACT_HESSIAN && may_take_gauss_newton(ip)) ip->curving = CONVEX_HESSIAN;
     else ip->regularisation = larger(REGULARISATION_UP * ip->regularisation, LEAST_REGULARISATION);
@@ -42,12 +61,16 @@ INLINE void adapt_regularisation(Interior *ip, real alpha) {
     ip->gauss_newton_steps += alpha < SHORT_STEP ? MOST_GAUSS_NEWTON_STEPS : 1;
 }
 
+OUTLINE bool is_settled(const Interior *ip, const Plan *plan) {
+  return is_centred(ip, plan) || is_kkt_point(ip, plan) || is_least_infeasible(ip, plan);
+}
+
 // While the barrier problem is solved, raise the penalty or lower the barrier: equation 7 of [WB].
 OUTLINE Status update_parameters(Interior *ip, Plan *plan) {
-  if (!is_centred(ip, plan) && !is_kkt_point(ip, plan)) return STATUS_RUNNING;
+  if (!is_settled(ip, plan)) return STATUS_RUNNING;
   resize(ip, plan);
   measure_errors(ip, plan);
-  while (is_centred(ip, plan) || is_kkt_point(ip, plan)) {
+  while (is_settled(ip, plan)) {
     if (needs_higher_penalty(ip)) return raise_penalty(ip, plan);
     if (is_kkt_point(ip, plan) && ip->error.is_feasible) return STATUS_CONVERGED;
     if (is_least_infeasible(ip, plan)) return STATUS_INFEASIBLE;

@@ -10,11 +10,11 @@
 #include "trajectory/interior/state.h"
 
 // Set each row's weight W, and We in dy.
-OUTLINE void weigh_rows(Interior *ip, const Plan *plan) {
+OUTLINE void weigh_rows(Interior *restrict ip, const Plan *restrict plan) {
   const real mu = ip->mu;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
-    FOR_ROWS (i, plan) {
+    FOR_PLAIN_ROWS (i, plan) {
       Row *r = &block->rows[i];
       vreal give = splat(proximal(ip, i)), e = r->c + mu / r->a;
       if (has_excess(plan, i)) {
@@ -29,25 +29,27 @@ OUTLINE void weigh_rows(Interior *ip, const Plan *plan) {
 }
 
 // A block's gradient q and Hessian H, with the rows and the regularisation.
-INLINE void condense(vreal q[NZ], vreal H[NKKT], const Interior *ip, const Plan *plan, int first,
-                     Curving curving, real regularisation) {
+OUTLINE void condense(vreal *restrict q, vreal *restrict H, const Interior *ip, const Plan *plan,
+                      int first, Curving curving, real regularisation) {
+  const bool is_real_time = plan->is_real_time;
   const Block *block = &ip->block[first / LANES];
   const real metric = regularisation * ip->size.cost / (real)(plan->horizon + 1);
   memcpy(q, block->gradient, sizeof block->gradient);
   memcpy(H, block->hessian[curving], sizeof block->hessian[0]);
-  for (int j = 0; j < NZ; j++) {
+  for (int j = 0; j < NZ && regularisation > 0; j++) {
     const real damping = NX_MODEL <= j && j < NX ? ip->free_damping * metric : metric;
     H[diagonal_place[j]] += damping / ip->size.of[j] / ip->size.of[j];
   }
-  FOR_ROWS (i, plan) {
+  FOR_HOT_ROWS (i, plan) {
     const Row *r = &block->rows[i];
     const short *place = pair_place + pair_start[i];
     // A real-time step's gradient is the cost's alone, and its step starts from z every time.
-    const vreal pull = plan->is_real_time ? r->y + r->dy : r->dy;
-    FOR_ENTRIES (e, i) {
+    const vreal pull = is_real_time ? r->y + r->dy : r->dy;
+    FOR_HOT_ENTRIES (e, i) {
       const vreal weighted = r->weight * block->G[e];
       q[row_column[e]] += block->G[e] * pull;
-      for (int other = row_start[i]; other <= e; other++) H[*place++] += weighted * block->G[other];
+      UNROLL_ROWS for (int other = row_start[i]; other <= e; other++)
+        H[*place++] += weighted * block->G[other];
     }
   }
 }
@@ -152,15 +154,15 @@ typedef struct {
 } Lengths;
 
 // The rows' share of the step.
-OUTLINE Lengths expand_step(Interior *ip, const Plan *plan) {
+OUTLINE Lengths expand_step(Interior *restrict ip, const Plan *restrict plan) {
   vreal primal = splat(TO_BOUNDARY), dual = primal;
   const real mu = ip->mu;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
-    FOR_ROWS (i, plan) {
+    FOR_HOT_ROWS (i, plan) {
       Row *r = &block->rows[i];
       vreal moved = splat(0);
-      FOR_ENTRIES (e, i) moved += block->G[e] * block->dz[row_column[e]];
+      FOR_HOT_ENTRIES (e, i) moved += block->G[e] * block->dz[row_column[e]];
       r->dy += r->weight * moved;
       const vreal inverse_a = 1 / r->a, share_a = r->dy * inverse_a;
       r->ds = only(is_on(r), mu * inverse_a - r->s - r->s * share_a);

@@ -10,7 +10,8 @@ INLINE real allowance(const Interior *ip, real size, real rounding) {
   return larger(ip->options.constraint_tolerance * smaller(1, size), rounding);
 }
 
-// The Lagrangian's slopes times the sizes. Equal bounds hold a variable whatever its slope.
+// The Lagrangian's slopes times the sizes. Equal bounds hold a variable whatever its slope,
+// and so does the start for the states that sit on a root of zero.
 OUTLINE real sum_slopes(const Interior *ip, const Plan *plan) {
   vreal sum = splat(0);
   FOR_BLOCKS (plan) {
@@ -18,6 +19,8 @@ OUTLINE real sum_slopes(const Interior *ip, const Plan *plan) {
     load_bounds(&box, ip, plan, first);
     for (int j = 0; j < NZ; j++) {
       vmask counts = is_variable(j, knots_from(first), plan->horizon);
+      if (HAS_ROOTS && j < NX_MODEL && ip->aside.tries > 0 && ip->aside.last < NX)
+        counts &= knots_from(first) > (real)ip->aside.last;
       if (j >= NX_MODEL) counts &= box.low[j - NX_MODEL] < box.high[j - NX_MODEL];
       sum += only(counts, vfabs(ip->block[first / LANES].gradient[j])) * ip->size.of[j];
     }
@@ -25,8 +28,15 @@ OUTLINE real sum_slopes(const Interior *ip, const Plan *plan) {
   return lane_sum(sum);
 }
 
+// Of a slack and its multiplier, at most.
+INLINE real count_pairs(const Plan *plan) {
+  return (real)plan->horizon * (NBOUNDS + 2 * NG_STAGE + NKINKS) + (2 * NG + 1);
+}
+
 OUTLINE void measure_errors(Interior *ip, Plan *plan) {
   const Sizes *size = &ip->size;
+  // A wide kink breaks rows that leave it no room, at any price, as at the tip of a cone.
+  const real squeeze = kink_ratio(ip->width, ip->kink_size);
   const vreal zero = splat(0);
   vreal feasibility = zero, gap = zero, product = zero, violation = zero;
   vreal excess_cost = zero, soft_cost = zero, over = zero, least_price = splat(INFINITE);
@@ -51,7 +61,7 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
       const vreal broken = is_two_sided(i) ? vfabs(r->c) : vlarger(zero, r->c);
       const vreal price = price_of(ip, r, i), hard = only(r->limit > LARGEST, broken);
       const vreal room = is_two_sided(i) ? vsmaller(r->a, r->b) : r->b;
-      const vmask gives_way = (room < SATURATED * price) & (price < r->limit);
+      const vmask gives_way = (room < SATURATED * price) & (price < r->limit) & (broken > squeeze * size->of_row[i]);
       excess_cost += broken * vfabs(r->y), soft_cost += only(r->limit <= LARGEST, broken * price);
       violation = vlarger(violation, hard);
       over = vlarger(over, hard - allowance(ip, size->of_row[i], size->row_rounding[i]));
@@ -81,14 +91,22 @@ OUTLINE real cost_at_stake(const Interior *ip, const Plan *plan) {
   const real stake = ip->size.stake + ip->error.excess_cost;
   const real cost = magnitude(plan->cost + ip->error.excess_cost);
   const real resolved = EPSILON / tolerance_of(&ip->options) * larger(cost, ip->constants);
-  return larger(clamp(cost, LEAST_STAKE * stake, stake), resolved);
+  const real blurred = ip->size.kinks * kink_ratio(ip->kink_rounding, ip->kink_size);
+  return larger(clamp(cost, LEAST_STAKE * stake, stake), resolved + blurred / tolerance_of(&ip->options));
+}
+
+// Whether the Lagrangian's slopes are as small as Newton's method leaves them at its last step.
+INLINE bool are_small(const Interior *ip, real slopes, real size) {
+  const real blur = kink_ratio(ip->kink_rounding, ip->width);
+  const real share = larger(0, slopes / size - blur);
+  return share * share <= tolerance_of(&ip->options);
 }
 
 // The Lagrangian's slopes, as the cost that they could save. Rounding bounds them from below, so
 // small ones count by how far the last Newton step went along them, and not by the whole sizes.
 INLINE real stationarity_of(const Interior *ip) {
-  const real slopes = ip->error.stationarity, share = slopes / penalised_size(ip);
-  const bool is_small = share * share <= tolerance_of(&ip->options);
+  const real slopes = ip->error.stationarity;
+  const bool is_small = are_small(ip, slopes, penalised_size(ip));
   const bool is_newton = ip->used_regularisation <= LEAST_REGULARISATION;
   return is_small && is_newton ? smaller(slopes, ip->decrement) : slopes;
 }
@@ -97,11 +115,6 @@ INLINE real stationarity_of(const Interior *ip) {
 OUTLINE real kkt_residual(const Interior *ip, const Plan *plan) {
   const real smoothing = ip->mu * (real)(NKINKS * plan->horizon);
   return larger(ip->error.gap + smoothing, stationarity_of(ip)) / cost_at_stake(ip, plan);
-}
-
-// Of a slack and its multiplier, at most.
-INLINE real count_pairs(const Plan *plan) {
-  return (real)plan->horizon * (NBOUNDS + 2 * NG_STAGE + NKINKS) + (2 * NG + 1);
 }
 
 // The barrier ends where the gap is a share of the tolerance.

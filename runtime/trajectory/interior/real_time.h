@@ -1,59 +1,47 @@
-// The real-time iteration with constraints, after Diehl, Bock and Schlöder, SIAM J. Control Optim.
-// 43 (2005): linearise once about the shifted plan, solve the subproblem at a fixed barrier from
-// the shifted multipliers, and search along its step with the true dynamics.
+// The real-time iteration with constraints (Diehl, Bock and Schlöder, SIAM J. Control Optim. 43,
+// 2005): linearise once about the shifted plan, solve the subproblem at a fixed barrier from the
+// shifted multipliers, and search along its step with the true dynamics.
 //
-// The barrier smooths the changes of the active set, so a step or two solve most subproblems.
+// The barrier smooths the changes of the active set, so a few Newton steps solve a subproblem.
 #ifndef CODEGEN_INTERIOR_REAL_TIME_H
 #define CODEGEN_INTERIOR_REAL_TIME_H
 
 #include "trajectory/interior/compliance.h"
+#include "trajectory/interior/method.h"
 #include "trajectory/interior/rollout.h"
 #include "trajectory/interior/subproblem.h"
 
-// What the plan can change of the cost, and what it would take to mend its rows.
-INLINE real real_time_stake(const Interior *ip, const Plan *plan, const real spread[NZ],
-                            const real compliance[]) {
-  vreal owed = splat(0);
-  for (int i = NBOUNDS; i < NROWS; i++) {
-    vreal sum = splat(0);
-    FOR_BLOCKS (plan) {
-      const Row *r = &ip->block[first / LANES].rows[i];
-      if (row_span[i] == SPAN_END && first + LANES <= plan->horizon) continue;
-      const vreal broken = is_two_sided(i) ? r->c : vlarger(splat(0), r->c);
-      sum += broken * broken;
-    }
-    owed += sum / compliance[i];
+INLINE Status linearise(Interior *ip, Plan *plan) {
+  if (IS_CURVED) return expand_plan(ip, plan, false);
+  if (NKINKS > 0 && !ip->keeps_widths) {
+    forget_kinks(ip, plan);
+    const Status status = survey_once(ip, plan, false);
+    if (status != STATUS_RUNNING) return status;
+    set_widths(ip, plan, ip->gap_share / count_pairs(plan)), ip->keeps_widths = true;
   }
-  real gain = 0;
-  for (int j = 0; j < NZ; j++) {
-    const real slope = lane_sum(ip->size.slope[j]) * spread[j];
-    gain += slope * slope / (real)plan->horizon;
-  }
-  return larger(ip->size.stake, gain) + lane_sum(owed);
+  return survey_once(ip, plan, false);
 }
 
 // Set the barrier, and put every row on its central path. A wild multiplier, as a wrong reading or
 // an infeasible step leaves one, would take many steps to come down.
-INLINE real recentre(Interior *ip, const Plan *plan) {
-  real spread[NZ], compliances[SOME(NROWS)];
-  find_spreads(spread, ip, plan);
-  find_compliances(compliances, spread, ip, plan);
-  const real stake = real_time_stake(ip, plan, spread, compliances);
-  const real mu = ip->mu = ip->gap_share * stake / count_pairs(plan);
-  set_prices(ip, REAL_TIME_PENALTY * larger(ip->size.cost, stake));
+OUTLINE void recentre(Interior *restrict ip, const Plan *restrict plan, const Scales *scales) {
+  const real mu = ip->mu = ip->gap_share * scales->stake / count_pairs(plan);
+  real drift[NZ];
+  find_drift(drift, ip);
+  set_prices(ip, REAL_TIME_PENALTY * larger(ip->size.cost, scales->stake));
   for (int i = 0; i < NROWS; i++) {
-    const real compliance = compliances[i];
-    const real at_limit = square_root(mu) * square_root(compliance);
-    const real wild = square_root(WILD_MULTIPLIER * stake) / square_root(compliance);
-    ip->delta[i] = ELASTICITY * compliance;
-    FOR_BLOCKS (plan) {
-      Row *r = &ip->block[first / LANES].rows[i];
-      if (row_span[i] == SPAN_END && first + LANES <= plan->horizon) continue;
-      if (has_excess(plan, i)) centre_elastic_row(r, ip, i, at_limit);
+    const real root = square_root(scales->compliance[i]), at_limit = square_root(mu) * root;
+    const real wild = square_root(WILD_MULTIPLIER * scales->stake) / root;
+    const bool is_elastic = has_excess(plan, i);
+    ip->delta[i] = ELASTICITY * scales->compliance[i];
+    if (is_tightened(plan, i)) set_margin(ip, i, drift, at_limit);
+    for (int b = row_span[i] == SPAN_END ? plan->horizon / LANES : 0; b <= plan->horizon / LANES; b++) {
+      Row *r = &ip->block[b].rows[i];
+      if (is_tightened(plan, i)) r->c += margin_of(ip, r, i, b * LANES);
+      if (is_elastic) centre_elastic_row(r, ip, i, at_limit);
       else centre_plain_row(r, mu, centred_slack(r->c, only(r->y <= wild, r->y), mu, at_limit));
     }
   }
-  return stake;
 }
 
 // The Lagrangian's slope along the step, which is the step's square in the Hessian's norm.
@@ -62,67 +50,84 @@ INLINE real real_time_decrement(const Interior *ip, const Plan *plan) {
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
     for (int j = 0; j < NZ; j++) sum += block->gradient[j] * block->dz[j];
-    FOR_ROWS (i, plan) {
+    FOR_PLAIN_ROWS (i, plan) {
       FOR_ENTRIES (e, i) sum += block->rows[i].y * block->G[e] * block->dz[row_column[e]];
     }
   }
   return magnitude(lane_sum(sum));
 }
 
-OUTLINE Status real_time_iteration(Interior *ip, Plan *plan) {
-  const real tolerance = tolerance_of(&ip->options);
-  Status status = survey_plan(ip, plan, false);
-  if (status == STATUS_RUNNING && NKINKS > 0 && !ip->keeps_widths) {
-    set_widths(ip, plan, ip->gap_share / count_pairs(plan)), ip->keeps_widths = true;
-    status = survey_plan(ip, plan, false);
+// Whether one control stands still while another moves, as by symmetry before an obstacle.
+INLINE bool is_on_ridge(const Interior *ip, const Plan *plan) {
+  real least = INFINITE, most = 0;
+  for (int j = NX; j < NZ && !IS_QP; j++) {
+    vreal sum = splat(0);
+    FOR_BLOCKS (plan) sum += vfabs(ip->block[first / LANES].dz[j]);
+    const real motion = lane_sum(sum) / ip->size.of[j];
+    least = smaller(least, motion), most = larger(most, motion);
   }
-  if (status != STATUS_RUNNING) return status;
-  plan->iterations++, ip->has_multipliers = true;
-
-  const real stake = recentre(ip, plan), gap_share = ip->gap_share;
-  status = solve_subproblem(ip, plan);
-  ip->decrement = status == STATUS_NOT_CONVEX ? stake : real_time_decrement(ip, plan);
-  const real regularisation = ip->regularisation;
-  const real alpha = ip->step_size = search_rollouts(ip, plan, status);
-  if (!is_finite(plan->cost)) return find_not_finite(plan, plan->knot[0].z);
-
-  if (alpha == 1)
-    ip->regularisation =
-        regularisation > LEAST_REGULARISATION ? regularisation / REGULARISATION_DROP : 0;
-  else if (alpha < GOOD_STEP && !EVERY_CONTROL_COSTS)
-    ip->regularisation = larger(REGULARISATION_UP * regularisation, RETRY_REGULARISATION);
-  const real lowered = larger(GAP_SHRINK * gap_share, GAP_OVER_DECREMENT * ip->decrement / stake);
-  ip->gap_share = status == STATUS_CONVERGED ? clamp(lowered, LAST_GAP * tolerance, REAL_TIME_GAP)
-                                             : REAL_TIME_GAP;
-  set_widths(ip, plan, ip->gap_share / count_pairs(plan));
-  ip->residual = (gap_share * stake + ip->decrement) / cost_at_stake(ip, plan);
-  const bool is_exact = status == STATUS_CONVERGED && regularisation <= LEAST_REGULARISATION;
-  return is_exact && ip->residual <= tolerance && ip->error.is_feasible ? STATUS_CONVERGED
-                                                                        : STATUS_RUNNING;
+  return most > IDLE && least < IDLE * most;
 }
 
-// Whether the state is so far from its prediction that the plan's rows no longer tell what it
-// breaks.
+// Choose the next step's regularisation and barrier. In a quiet loop the barrier falls away.
+INLINE void adapt_real_time(Interior *ip, const Plan *plan, bool is_solved, real stake) {
+  if (ip->step_size == 1 || (ip->step_size < GOOD_STEP && !IS_CURVED))
+    adapt_regularisation(ip, ip->step_size == 1 ? 1 : 0);
+  const real least = larger(GAP_SHRINK * ip->gap_share, LAST_GAP * tolerance_of(&ip->options));
+  const real wanted = is_solved ? GAP_OVER_DECREMENT * ip->decrement / stake : INFINITE;
+  ip->gap_share = clamp(wanted, least, REAL_TIME_GAP);
+  set_widths(ip, plan, ip->gap_share / count_pairs(plan));
+}
+
+OUTLINE Status real_time_iteration(Interior *ip, Plan *plan) {
+  Scales scales;
+  const Status status = linearise(ip, plan);
+  if (status != STATUS_RUNNING) return status;
+  plan->iterations++, ip->has_multipliers = true;
+  find_scales(&scales, ip, plan);
+  recentre(ip, plan, &scales);
+
+  const Status solved = solve_subproblem(ip, plan);
+  const bool is_exact = solved == STATUS_CONVERGED && ip->regularisation <= LEAST_REGULARISATION;
+  ip->decrement = solved == STATUS_NOT_CONVEX ? scales.stake : real_time_decrement(ip, plan);
+  ip->is_on_ridge = is_on_ridge(ip, plan);
+  ip->step_size = search_rollouts(ip, plan, solved);
+  if (!is_finite(plan->cost)) return find_not_finite(plan, plan->knot[0].z);
+
+  ip->residual = (ip->gap_share * scales.stake + ip->decrement) / cost_at_stake(ip, plan);
+  adapt_real_time(ip, plan, solved == STATUS_CONVERGED, scales.stake);
+  const real tolerance = tolerance_of(&ip->options);
+  if (!is_exact || ip->residual > tolerance || !ip->error.is_feasible) return STATUS_RUNNING;
+  ip->residual += price_margins(ip, plan) / cost_at_stake(ip, plan);
+  return ip->residual <= tolerance ? STATUS_CONVERGED : STATUS_RUNNING;
+}
+
+// Whether the state is so far from its prediction that the plan no longer shows what it breaks.
 INLINE bool has_jumped(const Interior *ip, const Plan *plan, const real x[NX_MODEL]) {
+  const real limit = IS_CURVED ? JUMP : SHORT_STEP;
   bool is_far = false;
   for (int i = 0; i < NX_MODEL; i++)
-    is_far |= !(magnitude(x[i] - plan->knot[0].z[i]) <= JUMP * ip->size.of[i]);
+    is_far |= !(magnitude(x[i] - plan->knot[0].z[i]) <= limit * ip->size.of[i]);
   return is_far;
 }
 
+// The first step after a cold start or a converged solve.
+INLINE void enter_real_time(Interior *ip, const Plan *plan, bool is_warm) {
+  if (!is_warm) forget_multipliers(ip, plan);
+  FOR_BLOCKS (plan) memset(ip->block[first / LANES].costate, 0, sizeof ip->block->costate);
+  ip->regularisation = is_warm ? RETRY_REGULARISATION : FIRST_REGULARISATION;
+  if (EVERY_CONTROL_COSTS) ip->regularisation = 0;
+  ip->gap_share = REAL_TIME_GAP, ip->error.excess_cost = 0;
+  ip->keeps_widths = ip->is_on_ridge = false;
+  ip->was_convex = true, ip->curving = CONVEX_HESSIAN;
+}
+
 OUTLINE void begin_real_time(Interior *ip, Plan *plan, bool has_states, bool is_warm, bool is_far) {
-  if (!is_warm) forget_multipliers(ip, plan), ip->keeps_widths = false;
-  if (!is_warm || !ip->was_real_time) {
-    FOR_BLOCKS (plan) memset(ip->block[first / LANES].costate, 0, sizeof ip->block->costate);
-    ip->regularisation = EVERY_CONTROL_COSTS ? 0
-                         : is_warm           ? RETRY_REGULARISATION
-                                             : FIRST_REGULARISATION;
-    ip->keeps_widths = false;
-  }
-  if (!is_warm || !ip->was_real_time || is_far || plan->is_changed) ip->gap_share = REAL_TIME_GAP;
-  ip->error.excess_cost = 0;
-  if (is_warm && is_far) follow_dynamics(plan, 0);
-  if (!has_states && !(follow_dynamics(plan, 0) && adopt_plan(ip, plan) && !has_fallen(plan)))
+  if (!is_warm || !ip->was_real_time) enter_real_time(ip, plan, is_warm);
+  if (is_far || plan->is_changed) ip->gap_share = REAL_TIME_GAP;
+  if (ip->is_on_ridge) perturb_by_sizes(ip, plan);
+  if (has_states && !is_far && !ip->is_on_ridge) return;
+  if (!follow_dynamics(plan, 0) || (!has_states && (!adopt_plan(ip, plan) || has_fallen(plan))))
     hold_start(plan);
 }
 

@@ -40,10 +40,11 @@ INLINE Status try_second_start(Interior *ip, Plan *plan, Status status) {
   for (int k = 0; k <= plan->horizon; k++)
     for (int j = 0; j < NZ; j++) plan->knot[k].fallback[j] = AT_KNOT(ip, k, z[j]);
   ip->history.second_start = START_NONE, ip->history.first_violation = violation;
-  ip->free_damping = SECOND_FREE_DAMPING;
-  ip->first_penalty *= PENALTY_GROWTH, ip->history.cost_before_nudge = INFINITE;
+  ip->free_damping = SECOND_FREE_DAMPING, ip->end_weight = END_WEIGHT;
+  ip->history.cost_before_nudge = INFINITE;
   forget_multipliers(ip, plan);
-  if (start == START_AT_REST || !follow_dynamics(plan, 0)) hold_start(plan);
+  ip->is_shooting = start == START_SHOOTING && follow_dynamics(plan, 0);
+  if (!ip->is_shooting) hold_start(plan);
   status = survey_plan(ip, plan, false);
   return status == STATUS_RUNNING ? start_afar(ip, plan, FIRST_BARRIER) : status;
 }
@@ -65,21 +66,26 @@ OUTLINE Status conclude(Interior *ip, Plan *plan, Status status) {
   restore_plan(plan);
   forget_multipliers(ip, plan);
   if (ip->history.is_retried) return load_iterate(ip, plan), STATUS_STALLED;
-  ip->history.is_retried = true;
+  ip->history.is_retried = true, ip->is_shooting = ip->history.second_start == START_SHOOTING;
+  const real share = is_shooting(ip) && status != STATUS_CONVERGED ? FIRST_BARRIER : RETRY_BARRIER;
   status = survey_plan(ip, plan, false);
-  return status == STATUS_RUNNING ? start_at_barrier(ip, plan, RETRY_BARRIER) : status;
+  return status == STATUS_RUNNING ? start_at_barrier(ip, plan, share) : status;
 }
 
 // Whether a first start has had its time, and is still far from feasible.
 INLINE bool is_hopeless(const Interior *ip, const Plan *plan) {
-  return ip->history.second_start != START_NONE && plan->iterations >= MOST_INFEASIBLE_ITERATIONS &&
-         !ip->error.is_feasible && ip->mu > PROBING_BARRIER * ip->size.cost;
+  const History *history = &ip->history;
+  if (history->second_start == START_NONE || history->is_retried) return false;
+  if (history->short_steps >= MOST_SHORT_STEPS) return true;
+  return plan->iterations >= MOST_INFEASIBLE_ITERATIONS && !ip->error.is_feasible &&
+         (is_finite(history->guess_cost) || ip->mu > PROBING_BARRIER * ip->size.cost);
 }
 
 OUTLINE Status interior_iterate(Interior *ip, Plan *plan) {
   const bool may_raise_barrier = ip->start_share < FIRST_BARRIER && !ip->history.is_retried;
   const Status status = newton_iteration(ip, plan);
   if (status != STATUS_RUNNING) return conclude(ip, plan, status);
+  ip->history.short_steps = ip->step_size < SHORT_STEP ? ip->history.short_steps + 1 : 0;
   if (may_raise_barrier && ip->step_size < SHORT_STEP) return raise_barrier(ip, plan);
   return is_hopeless(ip, plan) ? conclude(ip, plan, STATUS_STALLED) : status;
 }
@@ -88,8 +94,8 @@ INLINE void reset_progress(Interior *ip, Plan *plan, const Options *options) {
   ip->options = *options, ip->aside = (Aside){0}, ip->gauss_newton_steps = 0;
   ip->history = (History){
       .guess_cost = INFINITE, .cost_before_nudge = INFINITE, .first_violation = INFINITE};
-  ip->residual = ip->most_penalty = INFINITE, ip->step_size = 0, ip->first_penalty = FIRST_PENALTY;
-  ip->free_damping = FREE_DAMPING;
+  ip->residual = ip->most_penalty = INFINITE, ip->step_size = 0;
+  ip->proximal = PROXIMAL, ip->free_damping = FREE_DAMPING, ip->end_weight = 1, ip->is_shooting = false;
   ip->constants = cost_constants(plan);
 }
 

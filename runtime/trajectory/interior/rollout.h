@@ -22,16 +22,29 @@ INLINE void price_slack(Rollouts *out, const Interior *ip, int k, int i, vreal c
   out->merit += AT_KNOT(ip, k, rows[i].y) * vlarger(splat(0), used);
 }
 
+INLINE void price_bounds(Rollouts *out, const Interior *ip, const Knot *knot, int k,
+                         const vreal z[NZ]) {
+  UNROLL_ROWS for (int i = 0; i < NBOUNDS; i++) {
+    const int a = row_column[i] - NX;
+    if (a < 0) continue;
+    const vreal u = z[NX + a];
+    price_slack(out, ip, k, i, bound_sign[i] > 0 ? u - knot->u_max[a] : knot->u_min[a] - u);
+  }
+}
+
 #if NG > 0
 // Of the constraints from `from` to `to`, whose values at knot k are g.
 INLINE void price_rows(Rollouts *out, const Interior *ip, int k, const vreal *g, int from, int to) {
-  for (int i = from; i < to; i++) {
+  UNROLL_ROWS for (int i = from; i < to; i++) {
     const vreal broken = breach(g[i - from], i);
     if (!is_two_sided(NBOUNDS + i)) price_slack(out, ip, k, NBOUNDS + i, g[i - from]);
     if (!any_outside(broken, 0, 0)) continue;
     const real limit = AT_KNOT(ip, k, rows[NBOUNDS + i].limit);
     if (!(limit > 0)) continue;
-    out->merit += (is_finite(limit) ? limit : ip->price[NBOUNDS + i]) * broken;
+    // What the first stage breaks is final, while later steps can mend the rest.
+    const bool is_final = k <= (row_span[NBOUNDS + i] == SPAN_STATES);
+    const real price = ip->price[NBOUNDS + i] * (is_final ? FIRST_STAGE_WEIGHT : 1);
+    out->merit += (is_finite(limit) ? limit : price) * broken;
     out->broken = vlarger(out->broken, broken);
   }
 }
@@ -67,14 +80,10 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
       sum.cost += u[a] - u[a];  // which shows a state or a gain that is not finite
       z[NX + a] = vclamp(u[a], splat(knot->u_min[a]), splat(knot->u_max[a]));
     }
-    UNROLL for (int i = 0; i < NBOUNDS; i++) {
-      const int a = row_column[i] - NX;
-      if (a >= 0)
-        price_slack(&sum, ip, k, i,
-                    bound_sign[i] > 0 ? z[NX + a] - knot->u_max[a] : knot->u_min[a] - z[NX + a]);
-    }
-    if (is_kept) FOR_STATES (int j = 0; j < NZ; j++) knot->z[j] = LANE(z[j], 0);
     load_stage(p, plan, k);
+    limit_rates(z, p, knot->u_min, knot->u_max);
+    price_bounds(&sum, ip, knot, k, z);
+    if (is_kept) FOR_STATES (int j = 0; j < NZ; j++) knot->z[j] = LANE(z[j], 0);
     advance(f, &l, z, p, &plan->integrator);
 #if NG > 0
     model_constraints(g, price, z, p);
@@ -116,17 +125,16 @@ OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
     memset(plan->knot[k].K, 0, sizeof plan->knot[k].K);
     memset(ip->stage[k].k, 0, sizeof ip->stage[k].k);
   }
-  roll_out_step(&kept, ip, plan, has_step ? vload(halvings) : splat(0), true);
+  roll_out_step(&kept, ip, plan, vload(halvings), true);
   others = kept;
-  const real margin = ROUNDING * magnitude(LANE(kept.merit, 0));
   int best = 0;
-  for (real least = LANE(kept.merit, 0); has_step && best + 1 < HALVINGS; best++) {
-    const int lane = (best + 1) % LANES;
-    if (lane == 0) roll_out_step(&others, ip, plan, vload(halvings + best + 1), false);
-    if (is_finite(least) && !(LANE(others.merit, lane) < least - margin)) break;
-    least = LANE(others.merit, lane);
+  real least = LANE(kept.merit, 0);
+  for (int rung = 1; has_step && rung < HALVINGS && (best == rung - 1 || plan->spends_budget); rung++) {
+    if (rung % LANES == 0) roll_out_step(&others, ip, plan, vload(halvings + rung), false);
+    const real merit = LANE(others.merit, rung % LANES);
+    if (!is_finite(least) || merit < least - ROUNDING * magnitude(least)) best = rung, least = merit;
   }
-  if (best > 0) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);
+  if (best > 0 || plan->spends_budget) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);
   plan->cost = LANE(kept.cost, 0) + 0 * LANE(kept.merit, 0), plan->violation = 0;
   ip->error.is_feasible = !(LANE(kept.broken, 0) > 0 && settle_plan(ip, plan));
   return has_step ? halvings[best] : 0;

@@ -44,7 +44,7 @@ OUTLINE void set_cost_size(Interior *ip, const Plan *plan, real own) {
   size->own_cost = own;
   size->cost = plan->is_real_time ? own : larger(own, PULL_SHARE * strongest_pull(ip, plan));
   for (int i = NBOUNDS; i < NROWS; i++)
-    ip->delta[i] = PROXIMAL * size->of_row[i] / size->cost * size->of_row[i];
+    ip->delta[i] = ip->proximal * size->of_row[i] / size->cost * size->of_row[i];
 }
 
 // Bring the sizes up to date with the iterate. The cost's is how much it changes if every variable
@@ -61,13 +61,12 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
     size->cost_rounding += EPSILON * lane_sum(size->slope[j]) * peak[j];
   }
   size->stake = larger(change, LEAST_COST_SIZE * size->first_cost);
-  size->cost = larger(larger(size->stake, reach), LEAST_COST_SIZE * magnitude(plan->cost));
+  size->cost = larger(larger(size->stake, reach + size->kinks), LEAST_COST_SIZE * magnitude(plan->cost));
 
   for (int i = 0; i < NX; i++) size->defect_rounding[i] = ROUNDING * peak[i];
   for (int e = 0; e < NF_ENTRIES; e++) {
     const real mean = lane_sum(size->coupling[e]) / (real)plan->horizon;
-    if (ip->aside.tries == 0)
-      size->defect_rounding[f_row[e]] += ROUNDING * mean * peak[f_column[e]];
+    size->defect_rounding[f_row[e]] += ROUNDING * mean * peak[f_column[e]];
   }
   for (int i = 0; i < NROWS; i++) {
     real reach_of_row = 0, terms = 0;
@@ -181,7 +180,12 @@ OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
     if (!(size[j] > 0 && size[j] <= LARGEST)) size[j] = peak[j] > 0 ? peak[j] : 1;
     change += (slope[j] + curvature[j] * size[j] / 2) * size[j];
   }
-  for (int i = 0; i < NROWS; i++) sizes->of_row[i] = 1;
+  // A row may have no slope at the start, as a circle has none at its centre.
+  for (int i = 0; i < NROWS; i++) {
+    const real value = magnitude(AT_KNOT(ip, row_span[i] == SPAN_CONTROLS ? 0 : plan->horizon, rows[i].c));
+    sizes->of_row[i] = value > 0 ? value : 1;
+  }
+  sizes->kinks = 0;
   sizes->first_cost = larger(change, LEAST_COST_SIZE * magnitude(plan->cost));
   if (sizes->first_cost == 0) sizes->first_cost = 1;
   resize(ip, plan);
@@ -202,11 +206,26 @@ OUTLINE bool has_outgrown_sizes(const Interior *ip, const Plan *plan) {
 
 #if NKINKS > 0
 OUTLINE void resize_kinks(Interior *ip, const Plan *plan) {
+  real rounding[NZ], travel[NZ];
+  measure_iterate(rounding, travel, ip, plan);
+  for (int j = 0; j < NZ; j++) rounding[j] *= EPSILON;
+  memset(ip->kink_rounding, 0, sizeof ip->kink_rounding);
   FOR_BLOCKS (plan) {
     vreal p[P_SIZE];
     load_parameters(p, ip, plan, first);
-    size_kinks(ip, ip->block[first / LANES].z, p);
+    reach_of_kinks(ip->kink_size, ip->size.of, ip->block[first / LANES].z, p);
+    reach_of_kinks(ip->kink_rounding, rounding, ip->block[first / LANES].z, p);
   }
+}
+
+// On a kink the cost's slope is anything from zero to its weight, and so no measure of its size.
+OUTLINE void weigh_kinks(Interior *ip, Plan *plan) {
+  const real wide = plan->cost;
+  set_widths(ip, plan, 0);
+  const real worth = magnitude(wide - evaluate(ip, plan, 0, false)) / WIDEST_KINK;
+  ip->size.kinks = is_finite(worth) ? worth : 0;
+  ip->size.first_cost = larger(ip->size.first_cost, ip->size.kinks);
+  set_cost_size(ip, plan, ip->size.first_cost);
 }
 #else
 #define resize_kinks(ip, plan) (void)(ip)

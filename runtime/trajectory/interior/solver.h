@@ -22,6 +22,10 @@ OUTLINE void solver_restart(Solver *s) {
 #endif
 }
 
+INLINE void shift_where(vmask where, vreal *values, vreal later) {
+  *values = choose(where, shift_lanes(*values, later), *values);
+}
+
 // A row's multipliers move one knot on, and the last that it has stays too.
 OUTLINE void solver_shift(Solver *s) {
   Plan *plan = &s->plan;
@@ -31,14 +35,12 @@ OUTLINE void solver_shift(Solver *s) {
     Block *block = &s->interior.block[first / LANES];
     const Block *after = block_after(&s->interior, plan, first);
     const vreal k = knots_from(first);
-    for (int i = 0; i < NX; i++)
-      block->costate[i] = choose(
-          (k > 0) & (k < N), shift_lanes(block->costate[i], after->costate[i]), block->costate[i]);
-    for (int i = 0; i < NROWS; i++) {
+    for (int i = 0; i < NX && !s->interior.was_real_time; i++)
+      shift_where((k > 0) & (k < N), &block->costate[i], after->costate[i]);
+    UNROLL_ROWS for (int i = 0; i < NROWS; i++) {
       const vmask holds_next = is_in_span(k + 1, row_span[i], plan->horizon);
       const vmask moves = is_in_span(k, row_span[i], plan->horizon) & holds_next;
-      block->rows[i].y =
-          choose(moves, shift_lanes(block->rows[i].y, after->rows[i].y), block->rows[i].y);
+      shift_where(moves, &block->rows[i].y, after->rows[i].y);
     }
   }
   follow_dynamics(plan, plan->horizon - 1);
@@ -50,6 +52,7 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   const bool is_warm = ip->has_multipliers && !plan->is_restored;
   const bool has_states = plan->is_usable || s->guess != GUESS_CONTROLS;
   const bool is_far = is_warm && has_jumped(ip, plan, x);
+  note_disturbance(ip, plan, x, is_warm && plan->is_real_time && ip->was_real_time);
   copy(plan->knot[0].z, x, NX_MODEL);
 #if NFREE > 0
   for (int k = 0; k <= plan->horizon; k++) {
@@ -66,12 +69,22 @@ OUTLINE Status solver_begin(Solver *s, const real x[NX_MODEL]) {
   return is_warm ? interior_resume(ip, plan, &s->options) : start_from_guess(ip, plan, has_states);
 }
 
+// An unfinished iterate is no safe control, so a step's last iteration is a real-time one.
+INLINE void finish_in_real_time(Interior *ip, Plan *plan) {
+  store_iterate(ip, plan);
+  plan->is_real_time = ip->was_real_time = true;
+  enter_real_time(ip, plan, true);
+}
+
 INLINE Status solver_iterate(Solver *s) {
+  const bool is_last = s->plan.is_control && s->plan.iterations + 1 == s->plan.iterations_allowed;
+  if (is_last && !s->plan.is_real_time) finish_in_real_time(&s->interior, &s->plan);
   if (s->plan.is_real_time) return real_time_iteration(&s->interior, &s->plan);
   return interior_iterate(&s->interior, &s->plan);
 }
 
 INLINE Status solver_finish(Solver *s, Status status) {
+  s->plan.is_solved = !s->plan.is_real_time;
   if (s->plan.is_real_time) return finish_real_time(&s->interior, status);
   return interior_finish(&s->interior, &s->plan, status);
 }

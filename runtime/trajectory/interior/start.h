@@ -114,7 +114,8 @@ INLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
 
 INLINE void set_prices(Interior *ip, real rho) {
   ip->rho = rho;
-  for (int i = 0; i < NROWS; i++) ip->price[i] = ip->rho / ip->size.of_row[i];
+  for (int i = 0; i < NROWS; i++) 
+    ip->price[i] = (row_span[i] == SPAN_END ? ip->end_weight : 1) * rho / ip->size.of_row[i];
 }
 
 // Start from the iterate, with a barrier of this share of the cost's size.
@@ -125,8 +126,12 @@ OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
   if (ip->regularisation < LEAST_REGULARISATION) ip->regularisation = 0;
   if (!ip->keeps_widths) set_widths(ip, plan, share);
   const real needed = PENALTY_GROWTH * strongest_pull(ip, plan);
-  set_prices(ip, clamp(ip->first_penalty * ip->size.own_cost, needed, ip->most_penalty));
+  set_prices(ip, clamp(FIRST_PENALTY * ip->size.own_cost, needed, ip->most_penalty));
   step_inside(ip, plan, distance);
+  if (is_shooting(ip)) {
+    store_iterate(ip, plan);
+    if (follow_dynamics(plan, 0)) load_iterate(ip, plan);
+  }
   plan->cost = evaluate(ip, plan, 0, false);
   if (!is_finite(plan->cost))
     return store_iterate(ip, plan), find_not_finite(plan, plan->knot[0].z);
@@ -139,25 +144,76 @@ OUTLINE Status start_at_barrier(Interior *ip, Plan *plan, real share) {
   return status;
 }
 
-// Expand about the plan, and find the sizes. Where the model is singular there, move off first.
-OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
+// Move each state to where the stage before it leads.
+COLD void follow_one_stage(Interior *ip, Plan *plan) {
+  if (!adopt_plan(ip, plan)) return;
+  for (int k = 0; k < plan->horizon; k++)
+    for (int i = 0; i < NX_MODEL; i++) plan->knot[k + 1].z[i] += AT_KNOT(ip, k, defect[i]);
+}
+
+// Expand about the plan. Where the model is singular there, move off first.
+OUTLINE Status expand_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
   Status status;
-  if (!ip->keeps_widths) forget_kinks(ip, plan);
   for (;;) {
     if (adopt_plan(ip, plan)) status = expand_iterate(ip, plan, -1, false);
     else status = find_not_finite(plan, plan->knot[0].z);
-    if (status == STATUS_RUNNING) break;
+    if (status == STATUS_RUNNING) return status;
     if (should_perturb(&ip->aside, plan, status)) {
       perturb_singular_guess(&ip->aside, plan);
-      if (follows_dynamics) follow_dynamics(plan, 0);
+      if (!follows_dynamics || !follow_dynamics(plan, 0)) follow_one_stage(ip, plan);
     } else if (status == STATUS_NOT_FINITE || !try_other_side(&ip->aside, plan)) {
       return status;
     }
   }
+}
+
+// Near a root of zero the slopes are huge, and say nothing of how far anything moves. The plan's
+// mean is within the root's domain, so the sizes rest on an expansion a part of the way there.
+INLINE void expand_for_sizes(Interior *ip, Plan *plan) {
+#if HAS_ROOTS
+  for (int j = 0; j < NZ; j++) {
+    real sum = 0;
+    for (int k = 0; k < plan->horizon; k++) sum += plan->knot[k].z[j];
+    ip->aside.mean[j] = sum / (real)plan->horizon;
+  }
+  ip->aside.pull = ESCAPE;
+  const Status status = expand_iterate(ip, plan, -1, false);
+  ip->aside.pull = 0;
+  if (status != STATUS_RUNNING) expand_iterate(ip, plan, -1, false);
+#else
+  (void)ip, (void)plan;
+#endif
+}
+
+// The same as expand_plan, and find the sizes.
+OUTLINE Status survey_once(Interior *ip, Plan *plan, bool follows_dynamics) {
+  const Status status = expand_plan(ip, plan, follows_dynamics);
+  if (status != STATUS_RUNNING) return status;
+  expand_for_sizes(ip, plan);
   set_first_sizes(ip, plan);
   resize_kinks(ip, plan);
-  return status;
+  return HAS_ROOTS ? expand_iterate(ip, plan, -1, false) : status;
 }
+
+#if NKINKS > 0
+// A narrow kink's curvature is no measure of the cost. So the sizes are found with wide kinks, which
+// takes a first survey to tell what is wide.
+OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
+  real width[NKINKS];
+  copy(width, ip->width, NKINKS);
+  forget_kinks(ip, plan);
+  Status status = survey_once(ip, plan, follows_dynamics);
+  set_widths(ip, plan, 1);
+  if (status == STATUS_RUNNING) status = survey_once(ip, plan, follows_dynamics);
+  if (status != STATUS_RUNNING) return status;
+  weigh_kinks(ip, plan);
+  if (ip->keeps_widths) copy(ip->width, width, NKINKS);
+  else set_widths(ip, plan, 0);
+  return expand_plan(ip, plan, follows_dynamics);
+}
+#else
+#define survey_plan survey_once
+#endif
 
 // The most by which the iterate breaks the dynamics or a hard row, as a share of their sizes,
 // and the same for the rows of states alone.
@@ -192,23 +248,31 @@ OUTLINE Standing measure_standing(const Interior *ip, const Plan *plan) {
 INLINE Status start_warm_started(Interior *ip, Plan *plan) {
   const Standing standing = measure_standing(ip, plan);
   const real size = ip->size.cost + standing.owed;
-  const real error = larger(standing.violation, sum_slopes(ip, plan) / size);
+  const real slopes = sum_slopes(ip, plan);
+  const real error = larger(standing.violation, are_small(ip, slopes, size) ? 0 : slopes / size);
   const real share = larger(WARM_BARRIER * error * error, standing.gap / size / count_pairs(plan));
   ip->error.excess_cost = standing.owed;
   const real least = least_barrier(ip, plan) / ip->size.cost;
   ip->keeps_widths &= share <= BARRIER_ERROR * least;
-  return start_at_barrier(ip, plan, clamp(share, least, FIRST_BARRIER));
+  return start_at_barrier(ip, plan, ip->keeps_widths ? least : clamp(share, least, FIRST_BARRIER));
 }
 
-// Symmetric iterates stay symmetric, and may end on a saddle. So a cold start leaves its guess a
-// little.
-OUTLINE Status start_afar(Interior *ip, Plan *plan, real share) {
+INLINE void perturb_by_sizes(const Interior *ip, Plan *plan) {
   real size[NU];
   for (int a = 0; a < NU; a++) size[a] = PERTURBATION * ip->size.of[NX + a];
-  store_iterate(ip, plan);
   perturb_controls(plan, size);
+}
+
+// Symmetric iterates stay symmetric, and may end on a saddle. So a cold start moves its guess.
+OUTLINE Status start_afar(Interior *ip, Plan *plan, real share) {
+  store_iterate(ip, plan);
+  perturb_by_sizes(ip, plan);
   adopt_plan(ip, plan);
   return start_at_barrier(ip, plan, share);
+}
+
+INLINE bool has_moved(const Plan *plan) {
+  return memcmp(plan->knot[0].z, plan->knot[plan->horizon].z, NX * sizeof(real)) != 0;
 }
 
 // A feasible guess may be near an optimum, which a large barrier would drive it away from.
@@ -223,6 +287,7 @@ OUTLINE Status start_from_guess(Interior *ip, Plan *plan, bool has_states) {
     is_wild = standing.of_states > WILD_ROLLOUT;
     if (standing.violation <= NEARLY_FEASIBLE) {
       keep_as_fallback(plan);
+      if (is_rolled && !AFFINE_CONSTRAINTS) ip->history.second_start = START_SHOOTING;
       ip->history.guess_cost = plan->cost + standing.owed;
       ip->history.guess_slack = FIRST_PENALTY * standing.violation * ip->size.cost +
                                 tolerance_of(&ip->options) * ip->size.stake;
@@ -235,7 +300,7 @@ OUTLINE Status start_from_guess(Interior *ip, Plan *plan, bool has_states) {
     is_rolled = false;
   }
   if (!AFFINE_CONSTRAINTS && !plan->is_usable)
-    ip->history.second_start = is_rolled ? START_AT_REST : START_ROLLED;
+    ip->history.second_start = is_rolled && has_moved(plan) ? START_AT_REST : START_SHOOTING;
   return status == STATUS_RUNNING ? start_afar(ip, plan, FIRST_BARRIER) : status;
 }
 

@@ -11,6 +11,8 @@
 // The bounds of the controls and free parameters come first, and then the model's constraints.
 #define NROWS (NBOUNDS + NG)
 
+#define HAS_STATE_ROWS (NG > 0 && NG_STAGE > NG_CONTROL)
+
 // Whether a real-time step's subproblem is more than a QP.
 #define HAS_BENDS (NBEND > 0 || NKINKS > 0)
 
@@ -50,7 +52,7 @@ typedef struct {
 // Of the Lagrangian: Gauss-Newton's with the convex part of the rows' curvature, or the whole.
 typedef enum { CONVEX_HESSIAN, EXACT_HESSIAN } Curving;
 
-typedef enum { START_NONE, START_ROLLED, START_AT_REST } Start;
+typedef enum { START_NONE, START_SHOOTING, START_AT_REST } Start;
 
 // What the backward sweep leaves for the forward one, beside the gain K.
 typedef struct {
@@ -66,7 +68,8 @@ typedef struct {
   real entry[SOME(NROW_ENTRIES)];  // the largest of G, over the knots
   real first_cost, own_cost, cost;
   real cost_rounding;  // from that of the variables
-  real stake;  // what the plan can change of the cost
+  real kinks;          // what moving every kink by its size would cost
+  real stake;          // what the plan can change of the cost
   // The last expansion's sums over the knots, of |lz| and of |F - I|.
   vreal slope[NZ], coupling[SOME(NF_ENTRIES)];
 } Sizes;
@@ -96,6 +99,7 @@ typedef struct {
   real guess_slack;  // what that cost may owe to the guess's own violations
   real cost_before_nudge;
   real first_violation;  // of the first start, if it ended infeasible
+  int short_steps;       // in a row
   Start second_start;
   bool is_retried;  // from the feasible guess
 } History;
@@ -110,26 +114,32 @@ typedef struct {
   real mu;           // the barrier
   real start_share;  // the barrier that a start chose, over the cost's size, until it proves right
   real gap_share;    // a real-time step's duality gap, over the cost at stake
-  real first_penalty, rho, most_penalty;
+  real rho, most_penalty;
   real price[SOME(NROWS)];  // rho over each row's size
+  real proximal;            // delta, in units of the sizes
   real delta[SOME(NROWS)];  // how far a row gives way for a unit change in its multiplier
   real regularisation;      // of the next step
   real free_damping;        // the regularisation of the free parameters, over that of the rest
+  real end_weight;          // the price of a row of the last knot, over that of the rest
   real most_residual;
   real constants;  // in the cost
   int gauss_newton_steps;
-  bool has_multipliers, keeps_widths, was_real_time;
+  bool is_shooting;  // singly, so that there are no defects
+  bool has_multipliers, keeps_widths, was_real_time, is_on_ridge;
   // The last step.
   Curving curving;
   bool was_convex;
   real used_regularisation, step_size;
   real decrement;  // the Lagrangian's slopes times the Newton step
   real residual;   // the scaled KKT error after it
+#if HAS_STATE_ROWS
+  real disturbance[NX_MODEL], margin[NROWS];  // see tightening.h
+#endif
 #if NFREE > 0
   real free_step[NFREE];
 #endif
 #if NKINKS > 0
-  real width[NKINKS], kink_size[NKINKS];
+  real width[NKINKS], kink_size[NKINKS], kink_rounding[NKINKS];
 #endif
   Value V;
   Sensitivities sensitivities;
@@ -148,6 +158,25 @@ typedef struct {
     if (row_span[i] != SPAN_END || first + LANES > (plan)->horizon)
 
 #define FOR_ENTRIES(e, i) for (int e = row_start[i]; e < row_start[(i) + 1]; e++)
+
+// The same in a Newton step, where unrolling a few rows turns their tables into constants.
+// Clang takes long over it, and warns where it then gives up.
+#if NROWS <= 40 && NROW_ENTRIES <= 120 && !defined(__clang__)
+#define UNROLL_ROWS UNROLL_FARTHEST
+#else
+#define UNROLL_ROWS
+#endif
+#define FOR_HOT_ROWS(i, plan) UNROLL_ROWS FOR_ROWS (i, plan)
+#define FOR_HOT_ENTRIES(e, i) UNROLL_ROWS FOR_ENTRIES (e, i)
+// Vectors gain too little from that to pay for the compiling, where no entries are involved.
+#if LANES == 1
+#define FOR_PLAIN_ROWS FOR_HOT_ROWS
+#else
+#define FOR_PLAIN_ROWS FOR_ROWS
+#endif
+
+// Whether a real-time step can take its sizes from the cost's curvature. See compliance.h.
+#define IS_CURVED (EVERY_CONTROL_COSTS && NKINKS == 0 && NFREE == 0)
 
 // A quantity of the block that holds knot k, at that knot.
 #define AT_KNOT(ip, k, member) LANE((ip)->block[(k) / LANES].member, (k) % LANES)
@@ -172,6 +201,11 @@ INLINE Block *block_after(Interior *ip, const Plan *plan, int first) {
   return &ip->block[first / LANES + (first + LANES <= plan->horizon)];
 }
 
+// Entry e of the first stage's Jacobian.
+INLINE real first_entry_of_F(const Interior *ip, int e) {
+  return f_factor[e] * (f_slot[e] < 0 ? 1 : ip->stage[0].expansion.values[AT_F + f_slot[e]]);
+}
+
 // The start is given, but for the free parameters, and the last knot has no control.
 INLINE vmask is_variable(int j, vreal k, int horizon) {
   return (k >= (real)(j < NX_MODEL)) & (k <= (real)(j < NX ? horizon : horizon - 1));
@@ -188,6 +222,7 @@ INLINE bool has_excess(const Plan *plan, int i) {
   return !is_bound(i) && (!plan->is_real_time || is_two_sided(i) || has_price(i));
 }
 
+INLINE bool is_shooting(const Interior *ip) { return !AFFINE_CONSTRAINTS && ip->is_shooting; }
 INLINE real proximal(const Interior *ip, int i) { return is_bound(i) ? 0 : ip->delta[i]; }
 
 // What is left of a residual beyond its rounding.

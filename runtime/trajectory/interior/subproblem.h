@@ -7,6 +7,7 @@
 #define CODEGEN_INTERIOR_SUBPROBLEM_H
 
 #include "trajectory/interior/start.h"
+#include "trajectory/interior/tightening.h"
 
 #if HAS_BENDS
 
@@ -74,7 +75,8 @@ OUTLINE bool follow_bends(Interior *ip, const Plan *plan, real alpha) {
     evaluate_rows(block, plan, first, z, p, &box, false);
     is_settled &= are_kinks_settled(ip, block, z, p, knots_from(first) <= (real)plan->horizon);
     FOR_ROWS (i, plan) {
-      const Row *r = &block->rows[i];
+      Row *r = &block->rows[i];
+      if (is_tightened(plan, i)) r->c += margin_of(ip, r, i, first);
       const vreal broken = is_two_sided(i) ? vfabs(r->c + r->s - r->p) : r->c - r->p;
       const real allowed = is_two_sided(i) ? CURVED_EQUALITY * ip->size.of_row[i] : 0;
       if (!is_bound(i)) is_settled &= !any(broken > allowed + ip->delta[i] * vfabs(r->dy));
@@ -90,9 +92,9 @@ OUTLINE bool follow_bends(Interior *ip, const Plan *plan, real alpha) {
 
 #endif
 
-INLINE void step_rows(Interior *ip, const Plan *plan, Lengths length) {
+OUTLINE void step_rows(Interior *restrict ip, const Plan *restrict plan, Lengths length) {
   FOR_BLOCKS (plan) {
-    FOR_ROWS (i, plan) {
+    FOR_PLAIN_ROWS (i, plan) {
       Row *r = &ip->block[first / LANES].rows[i];
       const vreal dy = length.dual * r->dy;
       r->s += length.primal * r->ds, r->y += dy, r->a += dy;
@@ -122,7 +124,8 @@ OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
     if (length.primal < JAMMED_STEP) ip->mu *= JAM_RAISE;
     else if (length.primal > GOOD_STEP) ip->mu = larger(mu, ip->mu / JAM_RAISE);
     alpha = larger(length.primal, SMALLEST), status = STATUS_MAX_ITERATIONS;
-    if (follow_bends(ip, plan, alpha) && alpha == 1 && length.dual == 1) return STATUS_CONVERGED;
+    if (follow_bends(ip, plan, alpha) && alpha == 1 && length.dual == 1) status = STATUS_CONVERGED;
+    if (status == STATUS_CONVERGED && !plan->spends_budget) break;
   }
   return status;
 }

@@ -33,6 +33,7 @@ INLINE Status raise_penalty(Interior *ip, Plan *plan) {
 
 // Narrower kinks change the model's values and slopes.
 INLINE Status narrow_kinks(Interior *ip, Plan *plan) {
+  resize_kinks(ip, plan);
   set_widths(ip, plan, ip->mu / ip->size.cost);
   plan->cost = evaluate(ip, plan, 0, false);
   ip->used_regularisation = INFINITE;

@@ -6,10 +6,13 @@
 //   solver_begin     start from a state; returns STATUS_RUNNING if there is work to do
 //   solver_iterate   a bounded piece of work; returns STATUS_RUNNING if there is more
 //   solver_finish    complete the plan, and return the final status
-#ifndef CODEGEN_CONTROL_H
-#define CODEGEN_CONTROL_H
+#ifndef CODEGEN_LOOP_CONTROL_H
+#define CODEGEN_LOOP_CONTROL_H
 
-// Start from x with the plan as it stands.
+#include "loop/actuators.h"
+#include "loop/readings.h"
+
+// Start from x, which ends with the earlier controls, and with the plan as it stands.
 OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
   Plan *plan = &s->plan;
   const Status status = plan->is_changed ? update_bounds(plan) : STATUS_RUNNING;
@@ -21,35 +24,36 @@ OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
     for (int a = 0; a < NU; a++)
       knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
   }
+  fill_memory(plan, x);
   keep_as_fallback(plan);
   plan->has_fallback = plan->is_usable;
   if (status != STATUS_RUNNING) return status;
-  for (int i = 0; i < NX_MODEL; i++)
+  for (int i = 0; i < NX_USER; i++)
     if (!is_finite(x[i])) return fail(plan, STATUS_BAD_STATE, PART_DYNAMICS, 0, i);
   const Status begun = solver_begin(s, x);
   plan->is_changed = false;
   return begun;
 }
 
-// Whether the last state was an outlier: x lies far nearer to the plan that was made without it.
-// Two plans that start with the same saturated control differ there only by rounding.
-INLINE bool was_misled(const Plan *plan, const real x[NX_MODEL]) {
-  real off_plan = 0, off_fallback = 0, rounding = 0;
-  for (int i = 0; i < NX_MODEL; i++) {
-    off_plan += magnitude(x[i] - plan->knot[0].z[i]);
-    off_fallback += magnitude(x[i] - plan->knot[0].fallback[i]);
-    rounding += 4 * EPSILON * magnitude(x[i]);
-  }
-  // The outlier's own control pushed the state off both, so a leap in the cost lowers the bar.
-  const bool has_leapt = magnitude(plan->cost) > 30 * magnitude(plan->fallback_cost);
-  return plan->has_fallback && off_plan > (has_leapt ? 3 : 30) * (off_fallback + rounding);
+// Whether x is the very state that a solve started from, so that no stage has passed since.
+INLINE bool is_at_start(const Plan *plan, const real x[NX_USER]) {
+  bool is_same = plan->is_solved;
+  for (int i = 0; i < NX_USER; i++) is_same &= x[i] == plan->knot[0].z[i];
+  return is_same;
 }
 
-// A step of receding horizon starts from the last plan, if there is one.
-INLINE Status begin_control(Solver *s, const real x[NX_MODEL], bool shift) {
-  if (!s->plan.is_usable) solver_restart(s);
-  else if (shift) solver_shift(s);
-  if (was_misled(&s->plan, x)) restore_plan(&s->plan);
+// A step of receding horizon starts from the last plan, if there is one that still fits. A plan
+// that `is_prepared` was laid out for this step by the caller.
+INLINE Status begin_control(Solver *s, const real reading[NX_USER], bool shift, bool is_prepared) {
+  Plan *plan = &s->plan;
+  if (plan->is_usable && !is_prepared) {
+    if (shift && !is_at_start(plan, reading)) solver_shift(s);
+    unwrap_angles(plan, reading);
+    screen_reading(plan, reading);
+  }
+  if (!plan->is_usable && !is_prepared) solver_restart(s), trust_reading(plan, reading, 0);
+  real x[NX_MODEL];
+  recall(x, plan, reading);
   return begin(s, x);
 }
 
@@ -69,7 +73,9 @@ OUTLINE Status finish_control(real u[NU], Solver *s, Status status) {
     restore_plan(plan);
     plan->is_usable = had_plan;
   }
+  limit_control(plan->knot[0].z, plan, is_failure(status));
   copy(u, plan->knot[0].z + NX, NU);
+  remember(plan, u);
   return status;
 }
 
