@@ -2,7 +2,8 @@
 //
 // The time of a call is kept as the sum of two floats. Whatever the model makes of it by arithmetic
 // alone, such as the phase of a sine, is worked out once in that precision, and given to the model
-// as an offset. The model's own time then starts at zero. codegen/derive/clock.py writes the program.
+// as an offset. The model's own time then starts at zero.
+// codegen/derive/clock.py writes the program.
 #ifndef CODEGEN_CLOCK_H
 #define CODEGEN_CLOCK_H
 

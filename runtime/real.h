@@ -11,9 +11,18 @@
 
 #include "sizes.h"
 
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || \
+#if defined(__ARMCC_VERSION) && defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Keil's default -ffp-mode deletes the solver's NaN checks: compile with -ffp-mode=full"
+#elif defined(_M_FP_FAST)
+#error "/fp:fast deletes the solver's NaN checks and rounding: compile with /fp:precise"
+#elif defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || \
     (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "-ffast-math and its parts delete the solver's NaN checks and rounding: compile without them"
+#error "-ffast-math deletes the solver's NaN checks: add -fno-fast-math (Keil: -ffp-mode=full)"
+#endif
+
+// MSVC knows this keyword only under /std:c11.
+#if defined(_MSC_VER) && !defined(__clang__) && !defined(__STDC_VERSION__)
+#define restrict __restrict
 #endif
 
 #if SINGLE_PRECISION
@@ -74,6 +83,24 @@ INLINE real smaller(real a, real b) { return a < b ? a : b; }
 // A NaN comes out as `low`.
 INLINE real clamp(real x, real low, real high) { return smaller(larger(x, low), high); }
 INLINE bool is_finite(real x) { return magnitude(x) <= LARGEST; }
+
+// Clang has no macro for the parts of -ffast-math. They show in what it takes for constant, and a
+// call that survives here stops the build.
+#if defined(__clang__)
+#if __has_attribute(error)
+#define REFUSED __attribute__((error("a part of -ffast-math is on: add -fno-fast-math")))
+#else
+#define REFUSED
+#endif
+REFUSED void compile_without_fast_math(void);
+INLINE void refuse_fast_math(real x) {
+  if (__builtin_constant_p(x != x) || __builtin_constant_p(1 / x == INFINITE) ||
+      __builtin_constant_p((x + 3) - x))
+    compile_without_fast_math();
+}
+#else
+#define refuse_fast_math(x) (void)0
+#endif
 
 INLINE bool all_finite(const real *x, int n) {
   bool finite = true;

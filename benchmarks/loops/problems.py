@@ -91,7 +91,9 @@ def _energy(error: ca.SX, weights: Any) -> ca.SX:
 
 def _within(values: ca.SX, low: Any, high: Any) -> list[ca.SX]:
     count = values.numel()
-    limits = zip(ca.vertsplit(values), *(np.broadcast_to(s, count) for s in (low, high)), strict=True)
+    limits = zip(
+        ca.vertsplit(values), *(np.broadcast_to(s, count) for s in (low, high)), strict=True
+    )
     return [row for v, least, most in limits for row in (v <= float(most), v >= float(least))]
 
 
@@ -233,7 +235,10 @@ def cstr() -> Loop:
     (raw, product, inside, jacket), (feed, cooling) = ca.vertsplit(x[:4]), ca.vertsplit(u)
     main = 1.287e12 * ca.exp(-9758.3 / (inside + 273.15))
     side = 9.043e9 * ca.exp(-8560 / (inside + 273.15)) * raw**2
-    released, conducted = main * (11 * product - 4.2 * raw) + 41.85 * side, 866.88 * (jacket - inside)
+    released, conducted = (
+        main * (11 * product - 4.2 * raw) + 41.85 * side,
+        866.88 * (jacket - inside),
+    )
     rates = ca.vertcat(
         feed * (5.1 - raw) - main * raw - side,
         main * (raw - product) - feed * product,

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from codegen.cli import arguments, embedded, project, solving
+from codegen.cli import arguments, embedded, project, replaying, solving
 from codegen.errors import BuildError, SolveError
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app.callback()(project.version_option)
 for command in (
     *(project.new, project.build),
     *(solving.solve, solving.simulate),
-    *(embedded.export, embedded.verify),
+    *(embedded.export, embedded.verify, replaying.replay),
 ):
     app.command(short_help=command.__doc__)(command)
 

@@ -4,28 +4,47 @@ from __future__ import annotations
 
 import shlex
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from codegen.cli import arguments, terminal
+from codegen.embedded.parts import Request
 from codegen.solvers.options import one_of
 
 if TYPE_CHECKING:
     from codegen.embedded.verify import Report
 
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+Precision = Annotated[str, typer.Option("--precision", help="float32 or float64.")]
+Optimize = Annotated[str, typer.Option("--optimize", help="speed or size.")]
+
+
+def request_of(
+    solver: str | None,
+    precision: str,
+    optimize: str,
+    settings: list[str] | None,
+    options: list[str] | None,
+) -> Request:
+    return Request(
+        solver=solver and solver.lower(),
+        precision=precision.lower(),
+        optimize=optimize.lower(),
+        options=arguments.solver_options(options),
+        parameters=arguments.assignments(settings, "--set"),
+    )
+
 
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    model: ModelFile,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder.")],
-    solver: Annotated[
-        str | None, typer.Option(help="ilqr (the default), gnms, lqr, mppi or dp.")
-    ] = None,
+    solver: arguments.SolverName = None,
     name: Annotated[str | None, typer.Option(help="Of the files, and the C names' prefix.")] = None,
-    precision: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
-    optimize: Annotated[str, typer.Option(help="speed or size.")] = "speed",
+    precision: Precision = "float32",
+    optimize: Optimize = "speed",
     format: Annotated[str, typer.Option(help="c, or arduino for a library.")] = "c",
     settings: arguments.Settings = None,
     options: arguments.Options = None,
@@ -35,20 +54,13 @@ def export(
     """Write a solver as NAME.c and NAME.h, which need no heap and no library."""
     from codegen.embedded import layout
     from codegen.embedded.export import export_file
-    from codegen.embedded.parts import Request
 
     format, output = one_of(*layout.SOURCE_FOLDERS)(format.lower(), "format"), output.expanduser()
     if output.exists() and not output.is_dir():
         raise ValueError(f"-o needs a folder, but {output} is a file.")
-    request = Request(
-        solver=solver and solver.lower(),
-        name=name,
-        precision=precision,
-        optimize=optimize.lower(),
-        options=arguments.solver_options(options),
-        parameters=arguments.assignments(settings, "--set"),
-        x0=None if x0 is None else arguments.value(x0),
-        steps=steps,
+    request = request_of(solver, precision, optimize, settings, options)
+    request = replace(
+        request, name=name, x0=None if x0 is None else arguments.value(x0), steps=steps
     )
     with terminal.working(f"Exporting {model}"):
         exported = export_file(model, request)
@@ -99,5 +111,6 @@ def _rows(report: Report) -> dict[str, str]:
         rows |= {label: f"{size:,} bytes" for label, size in sizes.items()}
     if report.instructions is not None:
         rows["worst step"] = f"{report.instructions:,} instructions (not cycles)"
+        rows["whole budget"] = f"{report.budget_instructions:,} instructions"
         rows["mean step"] = f"{report.mean_instructions:,} instructions"
     return rows

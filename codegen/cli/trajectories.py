@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,17 +24,26 @@ _BOUND_SAMPLES = 300
 _FARTHEST_BOUND = 50  # in multiples of the curve's size
 
 
+class Forecast(NamedTuple):
+    """A plan that was made along a closed loop."""
+
+    t: Array
+    x: Array
+    u: Array
+
+
 @dataclass(frozen=True)
 class Trajectory:
     library: Library
     t: Array
     x: Array
-    u: Array
+    u: Array  # the last knot may have none
     parameters: Mapping[str, Any]
     is_plan: bool  # a plan reads per-stage parameters row by row, and a closed loop the first
+    forecasts: Sequence[Forecast] = ()
 
     def write_csv(self, path: Path) -> None:
-        controls = [*self.u.tolist(), [""] * self.library.nu]
+        controls = [*self.u.tolist(), [""] * self.library.nu][: len(self.t)]
         digits = 12 if self.library.precision == "float64" else 7
         times = [float(f"{t:.{digits}g}") for t in self.t]  # 0.15, and not 0.15000000000000002
         rows = zip(times, self.x.tolist(), controls, strict=True)
@@ -52,10 +61,10 @@ class Trajectory:
         rows = math.ceil(count / columns)
         figure = new_figure(title, max(6.5, 3.6 * columns), 0.6 + 1.3 * rows)
 
-        samples = np.unique(np.linspace(0, len(self.u), _BOUND_SAMPLES).astype(int))
+        samples = np.unique(np.linspace(0, len(self.t) - 1, _BOUND_SAMPLES).astype(int))
         low, high = self._bounds(samples)
         time_label = "time" if library.source.description.has_dt else "stage"
-        held = np.vstack([self.u, self.u[-1]])
+        held = _held(self.u)[: len(self.t)]
         panels = [(library.states[i], self.x[:, i], i) for i in states]
         panels += [(library.controls[a], held[:, a], library.nx + a) for a in controls]
         for place, (name, series, index) in enumerate(panels):
@@ -63,6 +72,9 @@ class Trajectory:
             axes = figure.add_subplot(rows, columns, row * columns + column + 1)
             is_control = index >= library.nx
             style = "steps-post" if is_control else "default"
+            for t, x, u in self.forecasts:
+                planned = _held(u)[:, index - library.nx] if is_control else x[:, index]
+                axes.plot(t, planned, color="0.7", lw=0.7, drawstyle=style)
             axes.plot(self.t, series, color="C1" if is_control else "C0", drawstyle=style)
             for bound in (low[:, index], high[:, index]):
                 if _is_in_view(bound, series):
@@ -95,6 +107,10 @@ class Trajectory:
             low.append(np.concatenate([at.x_min, at.u_min]))
             high.append(np.concatenate([at.x_max, at.u_max]))
         return np.array(low), np.array(high)
+
+
+def _held(u: Array) -> Array:
+    return np.vstack([u, u[-1]])
 
 
 def _is_in_view(bound: Array, series: Array) -> bool:

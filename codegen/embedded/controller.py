@@ -14,6 +14,8 @@ from codegen.arrays import Array
 from codegen.description import ParameterInfo
 from codegen.embedded import names
 from codegen.embedded.amalgamate import Amalgamation
+from codegen.embedded.envelope import find_envelope
+from codegen.embedded.log import log_columns
 from codegen.embedded.memory import publish_types
 from codegen.embedded.parts import Core, Export, Request
 from codegen.embedded.probes import find_probes
@@ -62,6 +64,7 @@ def assemble(core: Core, request: Request, name: str) -> Export:
     context: dict[str, Any] = {
         "name": PREFIX,
         "NAME": CAPITAL_PREFIX,
+        "status": names.status_type(name),
         "model": about,
         "core": core,
         "request": request,
@@ -76,6 +79,8 @@ def assemble(core: Core, request: Request, name: str) -> Export:
         "guess": distinct_rows(for_horizon(np.array(about.u_guess), solver.horizon)),
         "recording": recording,
         "probes": find_probes(core, recording, request),
+        "envelope": find_envelope(core, recording, request),
+        "log": log_columns(solver, core.has_setters),
         "roughly": lambda values: [float(f"{value:.1e}") for value in values],
         "numbers": numbers,
         "table": table,

@@ -10,43 +10,66 @@ from types import ModuleType
 from codegen.derive.clock import clocked
 from codegen.embedded import controller, solvers
 from codegen.embedded.names import checked_name
-from codegen.embedded.parts import Export, Request
+from codegen.embedded.parts import Core, Export, Request
 from codegen.errors import unknown_name
-from codegen.library import as_mdp, from_model, read_model
+from codegen.library import Library, as_mdp, from_model, read_model
 from codegen.model.assemble import c_name
 from codegen.model.model import Model
 from codegen.native.source import PRECISIONS
 from codegen.solvers import options
+from codegen.solvers.base import Solver
 
 MAX_RECORDED_STEPS = 10_000
 
 
 def export_file(path: Path, request: Request) -> Export:
     path = path.expanduser()
-    if path.is_dir():
-        raise ValueError(
-            f"{path} is a folder. An export is derived afresh for its target, so give the model "
-            "file, not a build of it."
-        )
-    return export_model(read_model(path), request, path)
+    return export_model(_read(path), request, path)
 
 
 def export_model(model: object, request: Request, file: Path | None = None) -> Export:
-    options.one_of(*PRECISIONS)(request.precision, "precision")
-    options.one_of("speed", "size")(request.optimize, "optimisation")
-    options.whole(1, MAX_RECORDED_STEPS)(request.steps, "steps")
-    if request.name is not None:
-        checked_name(request.name)
+    _check(request)
     if mdp := as_mdp(model, None, file):
         from codegen.embedded import process
 
         return process.assemble(mdp, request, checked_name(request.name or c_name(mdp.name)))
     library = from_model(model, "float64", file)
-    assert isinstance(model, Model)
     name = checked_name(request.name or library.name)
+    return controller.assemble(_core(library, model, request), request, name)
+
+
+def desktop_twin(path: Path, request: Request) -> tuple[Library, Solver]:
+    """The desktop's solver that takes the same steps as this export, in its precision."""
+    _check(request)
+    model = _read(path := path.expanduser())
+    if as_mdp(model, None, path):
+        raise ValueError(f"{path} is an MDP, whose export is a table with no run to replay.")
+    library = from_model(model, request.precision, path)
+    return library, _core(library, model, request).reference()
+
+
+def _read(path: Path) -> object:
+    if path.is_dir():
+        raise ValueError(
+            f"{path} is a folder. An export is derived afresh for its target, so give the model "
+            "file, not a build of it."
+        )
+    return read_model(path)
+
+
+def _check(request: Request) -> None:
+    options.one_of(*PRECISIONS)(request.precision, "precision")
+    options.one_of("speed", "size")(request.optimize, "optimisation")
+    options.whole(1, MAX_RECORDED_STEPS)(request.steps, "steps")
+    if request.name is not None:
+        checked_name(request.name)
+
+
+def _core(library: Library, model: object, request: Request) -> Core:
+    assert isinstance(model, Model)
     problem = clocked(model.problem, request.precision)
-    core = _exporter(request.solver or "ilqr").core(library, problem, request)
-    return controller.assemble(core, request, name)
+    core: Core = _exporter(request.solver or "ilqr").core(library, problem, request)
+    return core
 
 
 def _exporter(solver: str) -> ModuleType:

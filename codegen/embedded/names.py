@@ -15,6 +15,12 @@ _SYSTEM_HEADERS = re.compile(
     "wchar|std(align|arg|atomic|bool|def|int|io|lib)",
     re.IGNORECASE,
 )
+# CMSIS-DSP and its port to RISC-V have these types.
+_TAKEN_TYPES = ("arm_status", "riscv_status")
+
+
+def status_type(name: str) -> str:
+    return f"{PREFIX}_control_status" if f"{name}_status" in _TAKEN_TYPES else f"{PREFIX}_status"
 
 
 def checked_name(name: str) -> str:

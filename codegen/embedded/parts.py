@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codegen.arrays import Array
-from codegen.derive.code import ModelCode
 from codegen.solvers.base import Solver
+
+if TYPE_CHECKING:  # CasADi is slow to import
+    from codegen.derive.code import ModelCode
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Core:
     context: Mapping[str, Any] = field(default_factory=dict)
     # The reference with other tolerances, which shows how exactly they settle its answer.
     variants: Sequence[Callable[[], Solver]] = ()
+    # The reference without a deadline, whose closed loop the export's must not run away from.
+    unhurried: Callable[[], Solver] | None = None
+    iterates: bool = True  # or else a call is one piece of work, whatever max_iterations is
     # Of the self-test's further cold starts, if a whole call can be too sensitive to compare.
     cold_iterations: int | None = None
     # Of the probes, in turn. Without any, the self-test has none.

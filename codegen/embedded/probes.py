@@ -7,19 +7,18 @@ scattered state depend on all of these, and on no stopping rule.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from codegen.arrays import Array
+from codegen.embedded.calls import Call
 from codegen.embedded.parts import Core, Request
 from codegen.embedded.recording import Recording
 from codegen.embedded.rounding import RESIDUE, Rounding, scale_of
 from codegen.errors import SolveError
 from codegen.solution import Solution
 from codegen.solvers.base import Solver
-from codegen.solvers.evaluation import Evaluator
 
 _MOST = 24
 # How far a probe may lie from the loop, as a share of each state's range in it.
@@ -35,10 +34,7 @@ _FIXED_GAIN_SLACK = (10, 100)
 
 @dataclass(frozen=True)
 class Probe:
-    iterations: int
-    parameters: Mapping[str, Array]  # those that are not as exported
-    t: float
-    x: Array
+    call: Call
     # What the self-test's `observe` gathers, and how far off each may be.
     expected: Array
     allowed: Array
@@ -47,7 +43,6 @@ class Probe:
 @dataclass(frozen=True)
 class Probes:
     all: list[Probe]
-    parameters: Mapping[str, Array]  # half of the probes have these
     stages: list[int]  # of the plan, which are read
     offset: Array  # a gain is compared by what it makes of this change in the state
 
@@ -56,49 +51,42 @@ def find_probes(core: Core, recording: Recording, request: Request) -> Probes:
     rounding = Rounding(request.precision)
     solver, random = core.reference(), np.random.default_rng(0)
     last = solver.horizon - 1 if core.compares_cost else 0
-    ranges = _ranges(np.array([step.x for step in recording.steps]))
+    ranges = _ranges(np.array([call.x for call in recording.loop]))
     found = Probes(
         [],
-        _other_parameters(solver, random, rounding) if core.has_setters else {},
         sorted({0, last // 2, last}),
         rounding.rounded(ranges * random.uniform(0.05, 0.1, len(ranges))),
     )
     for index in range(min(_MOST, request.steps) if core.probe_iterations else 0):
-        near = recording.steps[random.integers(len(recording.steps))]
+        near = recording.loop[random.integers(len(recording.loop))]
         distance = _DISTANCES[index % len(_DISTANCES)]
         x = rounding.rounded(near.x + distance * ranges * random.uniform(-1, 1, len(ranges)))
         iterations = core.probe_iterations[index % len(core.probe_iterations)]
-        parameters = found.parameters if (index + index // 4) % 2 else {}
-        start = Probe(iterations, parameters, near.t, x, np.empty(0), np.empty(0))
-        if probe := _settled(start, core, found, rounding):
+        parameters = recording.other_parameters if (index + index // 4) % 2 else {}
+        call = Call(True, near.t, x, near.previous, iterations, parameters)
+        if probe := _settled(call, core, found, rounding):
             found.all.append(probe)
     return found
 
 
-def _settled(probe: Probe, core: Core, probes: Probes, rounding: Rounding) -> Probe | None:
-    """With its results, unless the solver fails there or rounding decides them."""
-
-    def prepared(make: Callable[[], Solver]) -> Solver:
-        solver = make()
-        solver.parameters.update(probe.parameters)
-        return solver
+def _settled(call: Call, core: Core, probes: Probes, rounding: Rounding) -> Probe | None:
+    """The call with its results, unless the solver fails there or rounding decides them."""
 
     def run(solver: Solver, x: Array) -> tuple[Array, Array]:
-        solver.reset()
-        solver.control(x, probe.iterations, probe.t)
-        return _observe(solver, probe.t, core, probes)
+        call._replace(x=x).control(solver)
+        return _observe(solver, call, core, probes)
 
     def observed(solver: Solver, x: Array) -> Array:
         return run(solver, x)[0]
 
-    solver = prepared(core.reference)
+    solver = core.reference()
     try:
-        expected, scale = run(solver, probe.x)
+        expected, scale = run(solver, call.x)
         gains = _plan(solver).K
-        others = [observed(solver, x) for x in rounding.disturbed(probe.x)]
+        others = [observed(solver, x) for x in rounding.disturbed(call.x)]
         has_fixed_gains = gains.any() and np.array_equal(gains, _plan(solver).K)
-        others += [observed(prepared(make), probe.x) for make in core.variants]
-        error = rounding.error(lambda x: observed(solver, x), probe.x, expected)
+        others += [observed(make(), call.x) for make in core.variants]
+        error = rounding.error(lambda x: observed(solver, x), call.x, expected)
     except SolveError:
         return None
     spread = np.abs(np.array(others) - expected).max(axis=0)
@@ -107,12 +95,12 @@ def _settled(probe: Probe, core: Core, probes: Probes, rounding: Rounding) -> Pr
     if not (allowed <= _WIDEST * scale).all() or np.abs(expected).max() > 1e15:
         return None
     if has_fixed_gains:
-        is_first_stage = np.arange(len(least)) < 2 * solver.description.nu + len(probe.x)
+        is_first_stage = np.arange(len(least)) < 2 * solver.description.nu + len(call.x)
         allowed += least * np.where(is_first_stage, *_FIXED_GAIN_SLACK)
-    return replace(probe, expected=expected, allowed=allowed)
+    return Probe(call, expected, allowed)
 
 
-def _observe(solver: Solver, t: float, core: Core, probes: Probes) -> tuple[Array, Array]:
+def _observe(solver: Solver, call: Call, core: Core, probes: Probes) -> tuple[Array, Array]:
     """The results in the self-test's order, and the size that each is measured against."""
     plan = _plan(solver)
     x_scale, u_scale = scale_of(plan.x), scale_of(plan.u)
@@ -124,7 +112,7 @@ def _observe(solver: Solver, t: float, core: Core, probes: Probes) -> tuple[Arra
         pairs += [(plan.x[k + 1], x_scale)]
     if core.compares_cost:
         # The parts of a cost may cancel, and a violation is a difference of larger terms.
-        first = Evaluator(solver.source).values(plan.x[0], plan.u[0], solver.planned_parameters, t)
+        first = call.stage(solver, plan.u[0])
         pairs += [(plan.cost, max(abs(plan.cost), abs(float(first.l))) or 1)]
         pairs += [(plan.violation, max(plan.violation, x_scale.max(), u_scale.max()))]
     return np.hstack([value for value, _ in pairs]), np.hstack([size for _, size in pairs])
@@ -140,17 +128,3 @@ def _ranges(states: Array) -> Array:
     ranges = np.ptp(states, axis=0)
     moves = ranges > 1e-5 * np.abs(states).max(axis=0) + RESIDUE
     return np.where(moves, ranges, 0.1 * min(ranges.max() if moves.any() else 1, 1))
-
-
-def _other_parameters(
-    solver: Solver, random: np.random.Generator, rounding: Rounding
-) -> dict[str, Array]:
-    """Each a little off, since a parameter at 0 hides the constants that it multiplies."""
-    found = {}
-    for info in solver.description.parameters:
-        values = np.atleast_1d(solver.parameters[info.name])
-        change = random.uniform(0.02, 0.05, values.shape)
-        moved = rounding.rounded(np.where(values == 0, change, values * (1 + change)))
-        low, high = info.bounds or (-np.inf, np.inf)
-        found[info.name] = np.where((low <= moved) & (moved <= high), moved, values)
-    return found

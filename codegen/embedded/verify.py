@@ -28,6 +28,19 @@ _QUANTITIES = (
     "the next state at step {}",
     "the plan of a probe",
     "a control's bound",
+    "a free parameter at step {}",
+    "what {name}_feedback returns",
+    "what a function that reads the plan returns",
+    "the plan after {name}_reset",
+    "a row of the log",
+)
+# `Quantity` in the self-test goes on with these.
+_VERDICTS = (
+    "The closed loop diverges under the export's own controls. If `codegen simulate` shows a good "
+    "loop without a deadline, raise max_iterations or qp_iterations. If not, lengthen the horizon, "
+    "raise the terminal cost, or start nearer with --x0.",
+    "Only {compared} of {steps} controls could be compared: at the others, a rounding error "
+    "changes float64's own answer. Export with another --x0, or give every control some cost.",
 )
 
 
@@ -49,6 +62,7 @@ class Report:
     stack_bytes: int | None = None
     instructions: int | None = None  # of the worst step; the host does not count them
     mean_instructions: int | None = None
+    budget_instructions: int | None = None  # of a step that spends its whole budget
 
 
 class _Failed(Exception):
@@ -142,17 +156,16 @@ class _Bench:
         if self.target.emulator:
             report.instructions = found["most_instructions"]
             report.mean_instructions = found["all_instructions"] // max(found["calls"], 1)
-        if found["wrong"]:
-            report.failures.append(
-                f"{found['wrong']} results differ from float64's. The first is "
-                f"{_QUANTITIES[found['first_quantity']].format(found['first_step'])}."
-                + (_TOO_COARSE if report.precision == "float32" and not report.edited else "")
-            )
-        if not found["compared"] + found["probes"]:
-            report.failures.append(
-                "No control could be compared: at every recorded step, a rounding error changes "
-                "float64's own answer. Export with another --x0."
-            )
+            report.budget_instructions = found["at_budget"]
+        if not found["wrong"]:
+            return
+        if (first := found["first_quantity"]) >= len(_QUANTITIES):
+            raise _Failed(_VERDICTS[first - len(_QUANTITIES)].format(**found))
+        raise _Failed(
+            f"{found['wrong']} results differ from float64's. The first is "
+            f"{_QUANTITIES[first].format(found['first_step'], name=report.name)}."
+            + (_TOO_COARSE if report.precision == "float32" and not report.edited else "")
+        )
 
     def _check_symbols(self, file: str) -> None:
         symbols = [line.split()[0] for line in self._binutil("nm", "-P", file).splitlines()]

@@ -132,6 +132,12 @@ INLINE void predict(real *next, Plan *plan, const real *x, const real u[NU]) {
   copy(next, f, NX_USER);
 }
 
+// Returns the end of what it wrote.
+INLINE real *append(real *row, const real *values, int count) {
+  copy(row, values, count);
+  return row + count;
+}
+
 // A stage outside 0..last stands for the nearest one.
 INLINE const Knot *knot_at(const Plan *plan, int stage, int last) {
   return &plan->knot[stage < 0 ? 0 : stage > last ? last : stage];

@@ -16,6 +16,7 @@
 OUTLINE Status begin(Solver *s, const real x[NX_MODEL]) {
   Plan *plan = &s->plan;
   const Status status = plan->is_changed ? update_bounds(plan) : STATUS_RUNNING;
+  refuse_fast_math(plan->cost);
   plan->iterations = 0;
   plan->fallback_cost = plan->cost;
   plan->cost = plan->violation = NOT_A_NUMBER;

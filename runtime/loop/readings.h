@@ -53,11 +53,11 @@ INLINE void screen_reading(Plan *plan, const real x[NX_USER]) {
   const real off_fallback = distance(x, plan->knot[0].fallback) + rounding;
   const real usual = trusted->error + distance(predicted, trusted->x) + rounding;
   const bool is_suspect = trusted->age > 0 || off_plan > FAR_BEYOND * usual;
+  const real off_trusted = smaller(distance(x, trusted->x), size) + rounding;
 
   if (plan->has_fallback && off_plan > (has_leapt ? BEYOND : FAR_BEYOND) * off_fallback)
     restore_plan(plan);
-  else if (is_suspect && off_plan > FAR_BEYOND * (smaller(distance(x, trusted->x), size) + rounding))
-    plan->is_usable = false;
+  else if (is_suspect && off_plan > FAR_BEYOND * off_trusted) plan->is_usable = false;
   else if (is_suspect && trusted->age++ < plan->horizon) return;
   trust_reading(plan, x, smaller(off_plan, off_fallback));
 }

@@ -86,9 +86,10 @@
 // The KKT error at which a plan counts as the least infeasible, over the tolerance's square root.
 #define INFEASIBLE_ERROR REAL(0.1)
 #define PROXIMAL (SINGLE_PRECISION ? REAL(1e-6) : REAL(1e-9))  // delta [PG], which bounds a weight
+// In float32, a factorisation that fails below this barrier is tried again with a larger delta.
+#define SOFTEN_BARRIER REAL(1e-4)
 #define PROXIMAL_UP REAL(30.0)
 #define MOST_PROXIMAL REAL(1e-4)
-#define SOFTEN_BARRIER REAL(1e-4)
 // A soft row keeps this share of its rounding from its limit, or its price would magnify that.
 #define BACKOFF REAL(0.125)
 
@@ -130,11 +131,11 @@
 #define NUDGED_BARRIER REAL(1e-4)   // to go on with, after a move off a saddle
 #define NEARLY_FEASIBLE (SINGLE_PRECISION ? REAL(1e-4) : REAL(1e-6))
 #define WILD_ROLLOUT REAL(0.3)  // a guess's rollout is dropped if it breaks a state's limit by this
-// A first start is given up after this many iterations that are infeasible, or short steps in a row.
+// A first start is given up after this many infeasible iterations, or short steps in a row.
 #define MOST_INFEASIBLE_ITERATIONS 300
 #define MOST_SHORT_STEPS 60
-// In the second, the last knot's rows have this many times the price. The plan then reaches its goal
-// through an obstacle and is pushed aside, where at one price it may stop short in front of it.
+// In the second, the last knot's rows have this many times the price. The plan then reaches its
+// goal through an obstacle and is pushed aside, where at one price it may stop in front of it.
 #define END_WEIGHT REAL(100.0)
 #define LANDING_SHRINK REAL(0.03)       // of the distance from which controls go onto their bounds
 
@@ -146,9 +147,8 @@
 #define GAP_SHRINK REAL(0.1)
 #define GAP_OVER_DECREMENT REAL(100.0)
 #define ELASTICITY REAL(1e-5)  // delta over the compliance
-#define OWN 1
 #define NO_STAKE REAL(1e-20)  // at rest on a cost of zero
-#define IDLE REAL(1e-6)       // a control that moves this little beside the others may be on a ridge
+#define IDLE REAL(1e-6)       // a control that moves this little beside others may be on a ridge
 #define REAL_TIME_PENALTY REAL(1e4)
 #define WILD_MULTIPLIER REAL(1e4)  // one that is worth this many times the cost starts from zero
 #define JUMP REAL(3.0)             // a state this far from its prediction needs a new rollout

@@ -58,7 +58,12 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         includes=["embedded/dp.h"],
         setup=setup,
         template="dp",
-        context={"actions": len(table.actions)},
+        context={
+            "actions": len(table.actions),
+            "cost_to_go": solver.value,
+            "largest_value": float(np.abs(table.value).max()) or 1.0,
+        },
+        iterates=False,
         has_setters=False,
         compares_cost=False,
         is_close_call=partial(

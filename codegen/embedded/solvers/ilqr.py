@@ -15,13 +15,18 @@ from codegen.model.problem import Problem
 _TOLERANCES = ("tolerance", "constraint_tolerance")
 # Mostly more than one, since the first expands about the guess, which is often 0.
 _PROBE_ITERATIONS = (1, 2, 2, 4)
+# The deadline of an export that names none. One iteration is too few to swing a pole up on a track.
+_DEFAULT_ITERATIONS = 2
+_UNHURRIED_ITERATIONS = 1000
 
 
 def core(library: Library, problem: Problem, request: Request, name: str = "ilqr") -> Core:
     asked = reference(library, name, request)().options
-    budget = asked["max_iterations"]
+    layers = request.options, library.source.description.options.get(name, {})
+    is_named = any(layer.get("max_iterations") is not None for layer in layers)
+    budget = asked["max_iterations"] if is_named else _DEFAULT_ITERATIONS
     is_real_time = budget <= runtime_constant("REAL_TIME_ITERATIONS", request.precision)
-    fixed = {"hessian": asked["hessian"], "as_exported": True}
+    fixed = {"max_iterations": budget, "hessian": asked["hessian"], "as_exported": True}
     # "auto" turns to exact Hessians only after some iterations, and their code is the largest.
     if asked["hessian"] == "auto" and (budget == 1 or request.optimize == "size"):
         fixed["hessian"] = "gauss-newton"
@@ -50,6 +55,7 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         includes=[f"trajectory/{'box_ddp' if code.sizes['BOX_DDP'] else 'interior'}/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
+        unhurried=reference(library, name, request, max_iterations=_UNHURRIED_ITERATIONS),
         # From afar, rounding may decide which optimum the interior point ends in.
         cold_iterations=None if is_real_time or code.sizes["BOX_DDP"] else 2,
         # Or else Quu is all but singular, and only a converged plan has one right value.

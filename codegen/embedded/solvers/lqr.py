@@ -41,6 +41,7 @@ def core(library: Library, problem: Problem, request: Request) -> Core:
         code=code | ModelCode({"HORIZON": horizon, "CONSTANT_LAW": is_constant}, tables),
         includes=["embedded/lqr.h"],
         setup=setup,
+        iterates=False,
         probe_iterations=[1],
         has_setters=not is_constant,
         compares_cost=not is_constant,

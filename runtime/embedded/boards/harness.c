@@ -12,30 +12,41 @@
 
 #define PAINT 0xC5A17E57u
 
-static uint64_t overhead, most_instructions, all_instructions, calls, deepest;
+static uint64_t overhead, most_instructions, all_instructions, calls, deepest, at_budget;
 
 // These two are inlined, since a frame of their own would lie in the paint.
 static inline __attribute__((always_inline)) void paint_stack(volatile uint32_t *top) {
   for (volatile uint32_t *word = top - STACK_BYTES / 4; word < top; word++) *word = PAINT;
 }
 
-static inline __attribute__((always_inline)) void note_step(volatile uint32_t *top) {
+static inline __attribute__((always_inline)) uint64_t end_step(volatile uint32_t *top) {
   const uint64_t instructions = read_count() - overhead;
   volatile uint32_t *word = top - STACK_BYTES / 4;
   while (word < top && *word == PAINT) word++;
   if ((uint64_t)(top - word) * 4 > deepest) deepest = (uint64_t)(top - word) * 4;
-  if (instructions > most_instructions) most_instructions = instructions;
-  all_instructions += instructions, calls++;
+  return instructions;
 }
 
-#define MEASURED(statement)                           \
+static void note_budget(uint64_t instructions) {
+  if (instructions > at_budget) at_budget = instructions;
+}
+
+static void note_step(uint64_t instructions) {
+  if (instructions > most_instructions) most_instructions = instructions;
+  all_instructions += instructions, calls++;
+  note_budget(instructions);
+}
+
+#define COUNTED(statement, note)                      \
   do {                                                \
     volatile uint32_t *const top_ = stack_pointer();  \
     paint_stack(top_);                                \
     start_count();                                    \
     statement;                                        \
-    note_step(top_);                                  \
+    note(end_step(top_));                             \
   } while (0)
+#define MEASURED(statement) COUNTED(statement, note_step)
+#define MEASURED_AT_BUDGET(statement) COUNTED(statement, note_budget)
 #define SELFTEST_NO_MAIN
 #include "selftest.c"
 
@@ -63,6 +74,7 @@ int main(void) {
   print_figure("stack", deepest);
   print_figure("most_instructions", most_instructions);
   print_figure("all_instructions", all_instructions);
+  print_figure("at_budget", at_budget);
   print_figure("calls", calls);
   print_figure("finished", 1);
   return 0;

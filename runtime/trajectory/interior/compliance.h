@@ -16,7 +16,8 @@ typedef struct {
 
 // A variable is as stiff as the states that it drives make it, and a state moves no farther than
 // the others can drive it. `own` is the cost's mean curvature.
-INLINE void find_spreads(real spread[NZ], const real own[NZ], const Interior *ip, const Plan *plan) {
+INLINE void find_spreads(real spread[NZ], const real own[NZ], const Interior *ip,
+                         const Plan *plan) {
   const real root = square_root((real)plan->horizon);
   real stiffness[NZ], coupling[SOME(NF_ENTRIES)], sum[NZ];
   for (int e = 0; e < NF_ENTRIES; e++)
@@ -31,7 +32,8 @@ INLINE void find_spreads(real spread[NZ], const real own[NZ], const Interior *ip
   for (int j = 0; j < NZ; j++) {
     spread[j] = 1 / square_root(stiffness[j]);
     // Where the cost is linear or nearly so, only the sizes can tell.
-    if (!IS_CURVED) spread[j] = smaller(spread[j], root * ip->size.of[j] / square_root(ip->size.cost));
+    if (!IS_CURVED)
+      spread[j] = smaller(spread[j], root * ip->size.of[j] / square_root(ip->size.cost));
   }
   for (int round = 0; round <= SPREADING_ROUNDS; round++) {
     memset(sum, 0, sizeof sum);
@@ -47,7 +49,8 @@ INLINE void find_spreads(real spread[NZ], const real own[NZ], const Interior *ip
 
 INLINE real sum_squared_slopes(const Interior *ip, const Plan *plan, int j) {
   vreal sum = splat(0);
-  FOR_BLOCKS (plan) sum += ip->block[first / LANES].gradient[j] * ip->block[first / LANES].gradient[j];
+  FOR_BLOCKS (plan)
+    sum += ip->block[first / LANES].gradient[j] * ip->block[first / LANES].gradient[j];
   return lane_sum(sum);
 }
 
@@ -81,10 +84,8 @@ OUTLINE void find_scales(Scales *scales, Interior *ip, const Plan *plan) {
   real own[NZ], gain = 0;
   for (int j = 0; j < NZ; j++) own[j] = sum_curvature(ip, plan, j) / (real)plan->horizon;
   find_spreads(scales->spread, own, ip, plan);
-  for (int j = 0; j < NZ; j++) {
-    const real by_spread = scales->spread[j] * scales->spread[j];
-    gain += sum_squared_slopes(ip, plan, j) * (IS_CURVED && OWN && own[j] > 0 ? 1 / own[j] : by_spread);
-  }
+  for (int j = 0; j < NZ; j++)
+    gain += sum_squared_slopes(ip, plan, j) * scales->spread[j] * scales->spread[j];
   for (int i = 0; i < NROWS; i++) {
     real reach = 0;
     FOR_ENTRIES (e, i) {

@@ -23,7 +23,7 @@ INLINE void set_proximal(Interior *ip, const Plan *plan, real proximal) {
   weigh_rows(ip, plan);
 }
 
-// Under a low barrier, the active rows' weights can drown the rest of the Hessian in their rounding.
+// Under a low barrier, the rounding of the active rows' weights can drown the rest of the Hessian.
 // Returns whether a higher delta mends the factorisation, as in [PG].
 COLD bool soften_rows(Interior *ip, Plan *plan) {
   const real old = ip->proximal;

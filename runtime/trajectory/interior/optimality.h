@@ -61,7 +61,8 @@ OUTLINE void measure_errors(Interior *ip, Plan *plan) {
       const vreal broken = is_two_sided(i) ? vfabs(r->c) : vlarger(zero, r->c);
       const vreal price = price_of(ip, r, i), hard = only(r->limit > LARGEST, broken);
       const vreal room = is_two_sided(i) ? vsmaller(r->a, r->b) : r->b;
-      const vmask gives_way = (room < SATURATED * price) & (price < r->limit) & (broken > squeeze * size->of_row[i]);
+      const vmask gives_way =
+          (room < SATURATED * price) & (price < r->limit) & (broken > squeeze * size->of_row[i]);
       excess_cost += broken * vfabs(r->y), soft_cost += only(r->limit <= LARGEST, broken * price);
       violation = vlarger(violation, hard);
       over = vlarger(over, hard - allowance(ip, size->of_row[i], size->row_rounding[i]));
@@ -92,7 +93,8 @@ OUTLINE real cost_at_stake(const Interior *ip, const Plan *plan) {
   const real cost = magnitude(plan->cost + ip->error.excess_cost);
   const real resolved = EPSILON / tolerance_of(&ip->options) * larger(cost, ip->constants);
   const real blurred = ip->size.kinks * kink_ratio(ip->kink_rounding, ip->kink_size);
-  return larger(clamp(cost, LEAST_STAKE * stake, stake), resolved + blurred / tolerance_of(&ip->options));
+  return larger(clamp(cost, LEAST_STAKE * stake, stake),
+                resolved + blurred / tolerance_of(&ip->options));
 }
 
 // Whether the Lagrangian's slopes are as small as Newton's method leaves them at its last step.

@@ -35,7 +35,8 @@ OUTLINE void recentre(Interior *restrict ip, const Plan *restrict plan, const Sc
     const bool is_elastic = has_excess(plan, i);
     ip->delta[i] = ELASTICITY * scales->compliance[i];
     if (is_tightened(plan, i)) set_margin(ip, i, drift, at_limit);
-    for (int b = row_span[i] == SPAN_END ? plan->horizon / LANES : 0; b <= plan->horizon / LANES; b++) {
+    const int last = plan->horizon / LANES;
+    for (int b = row_span[i] == SPAN_END ? last : 0; b <= last; b++) {
       Row *r = &ip->block[b].rows[i];
       if (is_tightened(plan, i)) r->c += margin_of(ip, r, i, b * LANES);
       if (is_elastic) centre_elastic_row(r, ip, i, at_limit);

@@ -95,7 +95,8 @@ INLINE void reset_progress(Interior *ip, Plan *plan, const Options *options) {
   ip->history = (History){
       .guess_cost = INFINITE, .cost_before_nudge = INFINITE, .first_violation = INFINITE};
   ip->residual = ip->most_penalty = INFINITE, ip->step_size = 0;
-  ip->proximal = PROXIMAL, ip->free_damping = FREE_DAMPING, ip->end_weight = 1, ip->is_shooting = false;
+  ip->proximal = PROXIMAL, ip->free_damping = FREE_DAMPING;
+  ip->end_weight = 1, ip->is_shooting = false;
   ip->constants = cost_constants(plan);
 }
 

@@ -129,10 +129,12 @@ OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
   others = kept;
   int best = 0;
   real least = LANE(kept.merit, 0);
-  for (int rung = 1; has_step && rung < HALVINGS && (best == rung - 1 || plan->spends_budget); rung++) {
+  for (int rung = 1; has_step && rung < HALVINGS; rung++) {
+    if (best < rung - 1 && !plan->spends_budget) break;
     if (rung % LANES == 0) roll_out_step(&others, ip, plan, vload(halvings + rung), false);
     const real merit = LANE(others.merit, rung % LANES);
-    if (!is_finite(least) || merit < least - ROUNDING * magnitude(least)) best = rung, least = merit;
+    if (!is_finite(least) || merit < least - ROUNDING * magnitude(least))
+      best = rung, least = merit;
   }
   if (best > 0 || plan->spends_budget) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);
   plan->cost = LANE(kept.cost, 0) + 0 * LANE(kept.merit, 0), plan->violation = 0;

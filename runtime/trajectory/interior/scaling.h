@@ -61,7 +61,8 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
     size->cost_rounding += EPSILON * lane_sum(size->slope[j]) * peak[j];
   }
   size->stake = larger(change, LEAST_COST_SIZE * size->first_cost);
-  size->cost = larger(larger(size->stake, reach + size->kinks), LEAST_COST_SIZE * magnitude(plan->cost));
+  size->cost =
+      larger(larger(size->stake, reach + size->kinks), LEAST_COST_SIZE * magnitude(plan->cost));
 
   for (int i = 0; i < NX; i++) size->defect_rounding[i] = ROUNDING * peak[i];
   for (int e = 0; e < NF_ENTRIES; e++) {
@@ -182,7 +183,8 @@ OUTLINE void set_first_sizes(Interior *ip, const Plan *plan) {
   }
   // A row may have no slope at the start, as a circle has none at its centre.
   for (int i = 0; i < NROWS; i++) {
-    const real value = magnitude(AT_KNOT(ip, row_span[i] == SPAN_CONTROLS ? 0 : plan->horizon, rows[i].c));
+    const int k = row_span[i] == SPAN_CONTROLS ? 0 : plan->horizon;
+    const real value = magnitude(AT_KNOT(ip, k, rows[i].c));
     sizes->of_row[i] = value > 0 ? value : 1;
   }
   sizes->kinks = 0;

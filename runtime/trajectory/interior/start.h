@@ -196,8 +196,8 @@ OUTLINE Status survey_once(Interior *ip, Plan *plan, bool follows_dynamics) {
 }
 
 #if NKINKS > 0
-// A narrow kink's curvature is no measure of the cost. So the sizes are found with wide kinks, which
-// takes a first survey to tell what is wide.
+// A narrow kink's curvature is no measure of the cost. So the sizes are found with wide kinks,
+// which takes a first survey to tell what is wide.
 OUTLINE Status survey_plan(Interior *ip, Plan *plan, bool follows_dynamics) {
   real width[NKINKS];
   copy(width, ip->width, NKINKS);

@@ -1,0 +1,177 @@
+"""Columns of numbers from a CSV file, by name, however a logger or a spreadsheet saved it."""
+
+from __future__ import annotations
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.arrays import Array
+
+_SEPARATORS = ",;\t| "
+_HEADER_LINES = 1000  # a board may say much as it boots
+# What a serial monitor puts before each line.
+_TIMESTAMP = re.compile(r"^(?:[\d:.]+ -> |\[[-\d:. T]+\] ?)")
+_UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\])$")
+_MISSING = re.compile(r"[-+]?(?:nan\S*|1[.,]#(?:ind|[qs]nan)\d*)|#?n/?a|null|none|ovf|-?")
+_WORDS = {"true": "1", "false": "0", "inf": "inf", "+inf": "inf", "-inf": "-inf"}
+# A number with a decimal point and with a decimal comma, each perhaps with its thousands marked.
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:e[-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class Column(NamedTuple):
+    name: str
+    alias: str
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_log(
+    path: Path, columns: Sequence[Column], required: Sequence[Column]
+) -> dict[Column, Array]:
+    """Those of the columns that the file has. An empty cell is NaN."""
+    text = path.read_text("utf-8-sig", "replace")
+    lines = [_TIMESTAMP.sub("", line) for line in text.split("\n")]
+    try:
+        separator, header, places = _find_header(lines, columns, required)
+        rows = list(_rows(lines, separator, header, list(places.values())))
+        if not rows:
+            raise ValueError(f"there are no numbers under the header in line {header.line}.")
+        table = _numbers(rows, [column.name for column in places], separator)
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}: {error}") from None
+    return dict(zip(places, table.T, strict=True))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.strip() if separator == " " else line
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [unicodedata.normalize("NFKC", cell).strip() for cell in cells]
+
+
+def _find_header(
+    lines: list[str], columns: Sequence[Column], required: Sequence[Column]
+) -> tuple[str, _Row, dict[Column, int]]:
+    """The first line that names all that is required, and has numbers next, as a title has not."""
+    nearest: dict[Column, int] = {}
+    found = []
+    for number, line in enumerate(lines[:_HEADER_LINES], 1):
+        if found and not any(map(str.isalpha, line.replace("e", "").replace("E", ""))):
+            break
+        for separator in _SEPARATORS:
+            cells = _split(line.lstrip("# "), separator)
+            places = _places(cells, columns, number)
+            if places.keys() >= set(required):
+                found.append((separator, _Row(number, cells), places))
+            elif len(places.keys() & required) > len(nearest.keys() & required):
+                nearest = places
+    if found:
+        return max(
+            found, key=lambda header: (len(header[2]), header[0] != " ", len(header[1].cells))
+        )
+    missing = ", ".join(column.name for column in required if column not in nearest)
+    if nearest:
+        raise ValueError(f"the header has no column for {missing}.")
+    raise ValueError(f"no line names the columns {missing}. It must be a CSV file in UTF-8.")
+
+
+def _places(cells: list[str], columns: Sequence[Column], line: int) -> dict[Column, int]:
+    """An exact name goes before one in another case or with a unit."""
+
+    def exactly(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).removeprefix("'")
+
+    def loosely(name: str) -> str:
+        return re.sub(r"[-_\s]+", "_", exactly(name).casefold())
+
+    found: dict[Column, int] = {}
+    for key in (exactly, loosely, lambda name: loosely(_UNIT.sub("", name))):
+        taken, free = set(found.values()), dict[str, list[int]]()
+        for place, cell in enumerate(cells):
+            if place not in taken:
+                free.setdefault(key(cell), []).append(place)
+        for side in range(2):
+            for column in columns:
+                if column not in found and (matches := free.pop(key(column[side]), [])):
+                    if len(matches) > 1 and len(set(cells)) > len(cells) / 2 > 0:
+                        raise ValueError(f"line {line} has more than one column {column.name}.")
+                    found[column] = matches[0]
+    return found
+
+
+def _rows(lines: list[str], separator: str, header: _Row, places: list[int]) -> Iterator[_Row]:
+    """The cells at `places`. Lines of text are left out, and a last one that is cut short."""
+    last = max(number for number, line in enumerate(lines, 1) if line.strip())
+    width = len(header.cells)
+    for number, line in enumerate(lines[header.line :], header.line + 1):
+        cells = [cell.lower().replace("−", "-") for cell in _split(line, separator)]
+        chosen = [cells[place] if place < len(cells) else "" for place in places]
+        is_data = any(c in _WORDS or c.endswith("nan") or _is_number(c) for c in chosen)
+        if not is_data or line.lstrip().startswith("#"):
+            continue
+        if len(cells) <= max(places) and number == last:
+            return
+        if any(cells[width:]) or len(cells) <= max(places):
+            hint = " With decimal commas, put ; between the cells." * (separator == ",")
+            raise ValueError(
+                f"line {number} has {len(cells)} cells, but the header has {width}."
+                + hint * (len(cells) > width)
+            )
+        yield _Row(number, chosen)
+
+
+def _is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in _NUMBERS.values())
+
+
+def _numbers(rows: list[_Row], names: list[str], separator: str) -> Array:
+    """One decimal mark holds for the whole file."""
+    tables, errors = {}, []
+    for mark in _NUMBERS:
+        table = np.empty((len(rows), len(names)))
+        for k, row in enumerate(rows):
+            values = [_number(cell, mark) for cell in row.cells]
+            if None in values:
+                errors.append((k, values.index(None)))
+                break
+            table[k] = values
+        else:
+            tables[mark] = table
+        # Only a comma or a semicolon can be the sign of decimal commas.
+        if tables and separator != ";" and not any("," in c for row in rows for c in row.cells):
+            break
+    if not tables:
+        k, index = max(errors)
+        cell = rows[k].cells[index]
+        cause = (
+            "has another decimal mark than the lines above" if _is_number(cell) else "is no number"
+        )
+        raise ValueError(f"in line {rows[k].line}, {names[index]} is '{cell:.40}', which {cause}.")
+    first, *others = tables.values()
+    if others and (differ := np.argwhere((first != others[0]) & ~np.isnan(first))).size:
+        k, index = differ[0]
+        raise ValueError(
+            f"in line {rows[k].line}, '{rows[k].cells[index]}' may have a decimal mark or a "
+            "thousands separator. Save the numbers with more decimals, and no such separators."
+        )
+    return first
+
+
+def _number(cell: str, mark: str) -> float | None:
+    if _NUMBERS[mark].fullmatch(cell):
+        return float(re.sub(rf"[^-+\de{mark}]", "", cell).replace(",", "."))
+    return float(_WORDS[cell]) if cell in _WORDS else np.nan if _MISSING.fullmatch(cell) else None
