@@ -20,6 +20,8 @@
 
 #if SCALAR_RICCATI
 #define FOR_STATES UNROLL for
+#elif IS_WRITTEN_OUT
+#define FOR_STATES UNROLL_FAR for
 #else
 #define FOR_STATES for
 #endif
@@ -28,7 +30,7 @@
 // Only the lower triangle of Qzz is set.
 typedef struct {
   row zz[STRIPS(NZ)][STRIP_LENGTH], z[STRIPS(NZ)];
-  row VF[STRIPS(NZ)][PANEL > 0 ? STRIP_LENGTH : ROUND_UP(NX + 1, ROW)];
+  row VF[STRIPS(NZ)][PANEL > 0 || IS_WRITTEN_OUT ? STRIP_LENGTH : ROUND_UP(NX + 1, ROW)];
 } Value;
 
 // Only V's own entries: the rest of a Value is scratch.
@@ -59,7 +61,7 @@ INLINE void add_sparse(Value *V, const real *values, int stride, const short *ro
     }
     return;
   }
-#elif SCALAR_RICCATI
+#elif SCALAR_RICCATI || IS_WRITTEN_OUT
   UNROLL_FAR
 #endif
   for (int e = 0; e < count; e++) ENTRY(V->zz, rows[e], columns[e]) += values[e * stride];
@@ -137,6 +139,31 @@ INLINE void pull_back_strip(row out[NZ], const Expansion *stage, const row in[NX
   jacobian_transposed_times(out, stage->values + AT_F, in, 0);
 }
 
+#if IS_WRITTEN_OUT && !SCALAR_RICCATI
+
+// out[j][c] = (F' in[c])[j],  for `count` strips.
+OUTLINE void pull_back_across(row *restrict out, const Expansion *restrict stage,
+                              const row *restrict in, int count) {
+  UNROLL_BY(1) for (int c = 0; c < count; c++) {
+    row strip[NZ];
+    pull_back_strip(strip, stage, in + c * NZ);
+    FOR_STATES (int j = 0; j < NZ; j++) out[j * NZ + c] = strip[j];
+  }
+}
+
+// VF = [Vxx Vx]' F,  zz = F' Vxx F.  Qux is taken as (A' Vxx B)', since A is mostly the sparser.
+INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict stage) {
+  pull_back_across((row *)V->VF, stage, (row *)V->zz, NX + 1);
+  UNROLL_BY(1) for (int c = 0; c < NX; c++) {
+    row strip[NZ];
+    pull_back_strip(strip, stage, V->VF[c]);
+    FOR_STATES (int i = 0; i < NX; i++) V->zz[c][i] = strip[i];
+  }
+  pull_back_across((row *)V->zz + NX, stage, (row *)V->VF + NX * NZ, NU);
+}
+
+#else
+
 // VF = [Vxx Vx]' F,  zz = F' Vxx F
 INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict stage) {
   FOR_STATES (int c = 0; c < STRIPS(NX + 1); c++) {
@@ -149,6 +176,7 @@ INLINE void multiply_by_jacobian(Value *restrict V, const Expansion *restrict st
     jacobian_transposed_times(V->zz[c], stage->values + AT_F, V->VF[c], c * ROW);
 }
 
+#endif
 #endif
 
 // Qzz = F' Vxx F,  Qz = F' Vx + lz

@@ -13,6 +13,16 @@ typedef real row;
 #define ROW 1
 #endif
 
+// A microcontroller has an instruction for every load and every turn of a loop. So up to this size
+// its Riccati step is written out, where vectors would gain nothing.
+#if LANES == 1 && NX + NU <= 20 && !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
+#define IS_WRITTEN_OUT 1
+#define LONG_PRODUCT INLINE
+#else
+#define IS_WRITTEN_OUT 0
+#define LONG_PRODUCT OUTLINE
+#endif
+
 // The sum of factors[e] * x[places[e]], in four parts that do not wait for each other.
 OUTLINE vreal dot(const real *factors, const short *places, const vreal *x, int count) {
   vreal sum[4] = {splat(0), splat(0), splat(0), splat(0)};

@@ -14,7 +14,7 @@ import casadi as ca
 from codegen.derive.calculus import jacobian, lower_hessian
 from codegen.derive.code import ModelCode, Routine, Table
 from codegen.derive.derivatives import FirstOrder
-from codegen.derive.sparse import pattern_tables, stored
+from codegen.derive.sparse import stored
 from codegen.model.graph import column
 from codegen.model.problem import Problem, Span
 
@@ -41,10 +41,20 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
     }
     patterns = {"hessian": first.hessian, "terminal": first.terminal, "bend": bend.sparsity()}
     patterns |= {} if curvature is None else {"curvature": curvature}
-    whole = ca.tril(ca.DM(G.sparsity(), 1) @ ca.DM(G.sparsity(), 1).T).sparsity()
-    for pattern in (ca.Sparsity.diag(z.numel()), *patterns.values()):
-        whole = whole + pattern
-    slots = {place: slot for slot, place in enumerate(zip(*whole.get_triplet(), strict=True))}
+    # The entries that only the last knot has come last, so that the stages can leave them out.
+    at_stages = ca.DM(G.sparsity(), 1)[:, : len(bounds) + sum(map(len, groups[:2]))]
+    inner = ca.Sparsity.diag(z.numel()) + ca.tril(at_stages @ at_stages.T).sparsity()
+    for name in patterns.keys() - {"terminal"}:
+        inner = inner + patterns[name]
+    whole = (
+        inner
+        + first.terminal
+        + ca.tril(ca.DM(G.sparsity(), 1) @ ca.DM(G.sparsity(), 1).T).sparsity()
+    )
+    order = dict.fromkeys(
+        chain(*(zip(*part.get_triplet(), strict=True) for part in (inner, whole)))
+    )
+    slots = {place: slot for slot, place in enumerate(order)}
     pairs = [
         [slots[columns[e], other] for e in range(start, end) for other in columns[start : e + 1]]
         for start, end in pairwise(starts)
@@ -65,6 +75,7 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
             "NROW_ENTRIES": len(columns),
             "NBEND": bend.nnz(),
             "NKKT": whole.nnz(),
+            "NKKT_STAGE": inner.nnz(),
             "NF_ENTRIES": len(F),
             "AFFINE_CONSTRAINTS": is_affine,
             "IS_QP": is_affine and ca.is_quadratic(costs, z),
@@ -79,7 +90,16 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
                 int(row.price is not None) for row in problem.constraints
             ]),
             Table("bound_sign", "1 for an upper bound, -1 for a lower.", [b.sign for b in bounds]),
-            *pattern_tables("kkt", "the Newton step's Hessian, below the diagonal", whole),
+            Table("row_is_curved", "Whether each row is not affine.", [
+                *[0] * len(bounds), *map(int, ca.which_depends(excess, z, 2, True))
+            ]),
+            Table("row_slope", "Each entry of G if it is a constant, and else 0.", [
+                float(entry) if entry.is_constant() else 0.0 for entry in G.nonzeros()
+            ], True),
+            Table("kkt_row", "The row of each entry of the Newton step's Hessian.", [
+                row for row, _ in order
+            ]),
+            Table("kkt_column", "Its column, up to the diagonal.", [col for _, col in order]),
             *(places(name, pattern) for name, pattern in patterns.items()),
             Table("bend_diagonal", "The diagonal entries in each one's row and column.", [
                 bend_slots[j, j] for place in bend_slots for j in place

@@ -104,7 +104,7 @@ def _product(product: Product, body: list[str]) -> _Function:
         f"const {product.operand_type} *restrict in",
         "int first",
     ]
-    linkage = "INLINE" if len(product.entries) <= 40 else "OUTLINE"
+    linkage = "INLINE" if len(product.entries) <= 40 else "LONG_PRODUCT"
     return _Function(
         product.name, f"{product.comment}, from row `first` on.", parameters, body, linkage
     )

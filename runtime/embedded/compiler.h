@@ -12,6 +12,10 @@
 #if !OPTIMIZE_SIZE
 #pragma GCC optimize("peel-loops")
 #endif
+// Without rows to loop over, the copies that these passes make cost flash and save no instructions.
+#if BOX_DDP && !INTERIOR
+#pragma GCC optimize("no-thread-jumps", "no-tree-pre", "no-reorder-blocks")
+#endif
 #endif
 
 #endif

@@ -133,9 +133,9 @@ INLINE void predict(real *next, Plan *plan, const real *x, const real u[NU]) {
 }
 
 // Returns the end of what it wrote.
-INLINE real *append(real *row, const real *values, int count) {
-  copy(row, values, count);
-  return row + count;
+INLINE real *append(real *end, const real *values, int count) {
+  copy(end, values, count);
+  return end + count;
 }
 
 // A stage outside 0..last stands for the nearest one.

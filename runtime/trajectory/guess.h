@@ -76,13 +76,22 @@ INLINE bool should_perturb(const Aside *aside, const Plan *plan, Status status) 
   return aside->perturbations < MOST_ESCAPES && !(HAS_ROOTS && is_of_start && is_untried);
 }
 
-// Nothing is known of the sizes yet, since the model has no value or slope at the guess.
+// Nothing is known of the sizes yet, since the model has no value or slope at the guess. The last
+// try under a root starts from the middle of the bounds, since an integrator may overdraw a trickle.
 COLD void perturb_singular_guess(Aside *aside, Plan *plan) {
   const Knot *first = plan->knot;
   const real share = ESCAPE * (real)++aside->perturbations;
   real size[NU];
-  for (int a = 0; a < NU; a++)
+  for (int a = 0; a < NU; a++) {
     size[a] = share * smaller(1 + magnitude(first->z[NX + a]), first->u_max[a] - first->u_min[a]);
+    if (!HAS_ROOTS || aside->perturbations < MOST_ESCAPES) continue;
+    for (Knot *knot = plan->knot; knot < plan->knot + plan->horizon; knot++) {
+      const real middle = (knot->u_min[a] + knot->u_max[a]) / 2;
+      knot->z[NX + a] = is_finite(middle) ? middle : knot->z[NX + a] + 2 * size[a];
+      knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
+    }
+    size[a] *= PERTURBATION;
+  }
   perturb_controls(plan, size);
 }
 

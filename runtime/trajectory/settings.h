@@ -22,7 +22,7 @@
 // a root of zero lie false minima, and points with no value.
 #define PERTURBATION REAL(1e-2)
 #define ESCAPE REAL(0.2)
-#define MOST_ESCAPES 2
+#define MOST_ESCAPES (HAS_ROOTS ? 3 : 2)
 
 // ---- Box-QP DDP
 
@@ -73,6 +73,7 @@
 #define LAST_GAP REAL(0.1)        // the duality gap at the last barrier, over the tolerance
 #define WIDEST_KINK REAL(0.1)     // a kink's width falls with the barrier, from this
 #define NARROWEST_KINK REAL(8.0)  // to this many times its rounding
+#define FAINTEST_KINK (EPSILON / 1024)  // its rounding at zero, over its size
 #define SHORT_STEP REAL(0.1)
 // After a short step mu doubles, if it is below this share of the mean complementarity.
 #define CENTRALITY REAL(0.1)
@@ -141,7 +142,10 @@
 
 // ---- The real-time step
 
-#define QP_ITERATIONS 16
+// Constraints on the controls alone hold whatever the budget, so for them it need only be near.
+#define HAS_ONLY_LIMITS (NLIMITS > 0 && NG == NPURE_LIMITS && EVERY_CONTROL_COSTS && NKINKS == 0)
+#define QP_ITERATIONS (HAS_ONLY_LIMITS ? 5 : 16)
+#define ENOUGH_QP_STEPS 3
 #define REAL_TIME_GAP REAL(1e-2)  // the duality gap, over the cost at stake
 // In a quiet loop the gap falls, by this factor a step and to this many times the step's decrement.
 #define GAP_SHRINK REAL(0.1)

@@ -20,12 +20,12 @@ INLINE void find_spreads(real spread[NZ], const real own[NZ], const Interior *ip
                          const Plan *plan) {
   const real root = square_root((real)plan->horizon);
   real stiffness[NZ], coupling[SOME(NF_ENTRIES)], sum[NZ];
-  for (int e = 0; e < NF_ENTRIES; e++)
+  FOR_SHORT (int e = 0; e < NF_ENTRIES; e++)
     coupling[e] = f_row[e] == f_column[e] ? 0 : magnitude(first_entry_of_F(ip, e));
   copy(stiffness, own, NZ);
-  for (int round = 0; round < SPREADING_ROUNDS; round++) {
+  UNROLL_BY(1) for (int round = 0; round < SPREADING_ROUNDS; round++) {
     copy(sum, own, NZ);
-    for (int e = 0; e < NF_ENTRIES; e++)
+    FOR_SHORT (int e = 0; e < NF_ENTRIES; e++)
       sum[f_column[e]] += coupling[e] * coupling[e] * stiffness[f_row[e]];
     copy(stiffness, sum, NZ);
   }
@@ -35,10 +35,10 @@ INLINE void find_spreads(real spread[NZ], const real own[NZ], const Interior *ip
     if (!IS_CURVED)
       spread[j] = smaller(spread[j], root * ip->size.of[j] / square_root(ip->size.cost));
   }
-  for (int round = 0; round <= SPREADING_ROUNDS; round++) {
+  UNROLL_BY(1) for (int round = 0; round <= SPREADING_ROUNDS; round++) {
     memset(sum, 0, sizeof sum);
-    for (int e = 0; e < NF_ENTRIES && round > 0; e++)
-      if (coupling[e] > 0) sum[f_row[e]] += root * coupling[e] * spread[f_column[e]];
+    FOR_SHORT (int e = 0; e < NF_ENTRIES; e++)
+      if (round > 0 && coupling[e] > 0) sum[f_row[e]] += root * coupling[e] * spread[f_column[e]];
     for (int j = 0; j < NZ; j++) {
       if (sum[j] > 0) spread[j] = smaller(spread[j], sum[j]);
       const bool is_final = j >= NX || round == SPREADING_ROUNDS;
@@ -89,7 +89,8 @@ OUTLINE void find_scales(Scales *scales, Interior *ip, const Plan *plan) {
   for (int i = 0; i < NROWS; i++) {
     real reach = 0;
     FOR_ENTRIES (e, i) {
-      if (IS_CURVED) ip->size.entry[e] = largest_entry(ip, plan, e);
+      if (IS_CURVED)
+        ip->size.entry[e] = row_slope[e] != 0 ? magnitude(row_slope[e]) : largest_entry(ip, plan, e);
       reach += ip->size.entry[e] * scales->spread[row_column[e]];
     }
     scales->compliance[i] = reach * reach > 0 ? reach * reach : 1;

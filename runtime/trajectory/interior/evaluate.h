@@ -36,38 +36,43 @@ OUTLINE void load_bounds(Box *box, const Interior *ip, const Plan *plan, int fir
 
 // The point alpha of the way along the step. Rounding may not take it out of its bounds.
 INLINE void move_along(vreal z[NZ], const Block *block, const Box *box, real alpha) {
-  for (int j = 0; j < NZ; j++) z[j] = block->z[j] + alpha * block->dz[j];
+  FOR_SHORT (int j = 0; j < NZ; j++) z[j] = block->z[j] + alpha * block->dz[j];
   for (int j = 0; j < NZ - NX_MODEL; j++)
     z[NX_MODEL + j] = vclamp(z[NX_MODEL + j], box->low[j], box->high[j]);
 }
 
+#if NG > 0
+// A row of states has the same value in both of the model's functions.
+INLINE void find_constraints(vreal c[NG], vreal limit[NG], const Plan *plan, int first,
+                             const vreal z[NZ], const vreal p[P_SIZE]) {
+  FOR_SHORT (int i = NG_STAGE; i < NG; i++) c[i] = limit[i] = splat(0);
+  model_constraints(c, limit, z, p);
+  if (first + LANES > plan->horizon)
+    model_terminal_constraints(c + NG_CONTROL, limit + NG_CONTROL, z, p);
+}
+#endif
+
 // Set c, and with `is_first`, find which rows are on.
-OUTLINE void evaluate_rows(Block *block, const Plan *plan, int first, const vreal z[NZ],
+OUTLINE void evaluate_rows(Block *restrict block, const Plan *plan, int first, const vreal z[NZ],
                           const vreal p[P_SIZE], const Box *box, bool is_first) {
   vreal c[SOME(NROWS)], limit[SOME(NROWS)];
-  const vreal k = knots_from(first);
   UNROLL_ROWS for (int i = 0; i < NBOUNDS; i++) {
     const int j = row_column[i] - NX_MODEL;
     c[i] = bound_sign[i] > 0 ? z[NX_MODEL + j] - box->high[j] : box->low[j] - z[NX_MODEL + j];
     limit[i] = only(box->low[j] < box->high[j], splat(INFINITE));
   }
 #if NG > 0
-  model_constraints(c + NBOUNDS, limit + NBOUNDS, z, p);
-  if (first + LANES > plan->horizon) {
-    vreal last[SOME(NG - NG_CONTROL)], last_limit[SOME(NG - NG_CONTROL)];
-    model_terminal_constraints(last, last_limit, z, p);
-    for (int i = NBOUNDS + NG_CONTROL, e = 0; i < NROWS; i++, e++)
-      c[i] = last[e], limit[i] = last_limit[e];
-  }
+  find_constraints(c + NBOUNDS, limit + NBOUNDS, plan, first, z, p);
 #else
   (void)p;
 #endif
   FOR_PLAIN_ROWS (i, plan) {
     Row *r = &block->rows[i];
     if (is_first) {
-      const vreal held =
-          only(is_in_span(k, row_span[i], plan->horizon), vlarger(limit[i], splat(0)));
+      vreal held = vlarger(limit[i], splat(0));
+      if (LANES > 1) held = only(is_in_span(knots_from(first), row_span[i], plan->horizon), held);
       r->limit = is_two_sided(i) ? held : choose(c[i] < -FAR, splat(0), held);
+      r->on = only(is_on(r), splat(1));
     }
     r->c = only(is_on(r), c[i]);
   }
@@ -97,7 +102,7 @@ OUTLINE real evaluate(Interior *ip, Plan *plan, real alpha, bool is_first) {
     }
     if (first + LANES > plan->horizon) model_terminal_cost(&l, z, p), cost += only(k == N, l);
     evaluate_rows(block, plan, first, z, p, &box, is_first);
-    FOR_ROWS (i, plan) zero += 0 * block->rows[i].c;
+    FOR_PLAIN_ROWS (i, plan) zero += 0 * block->rows[i].c;
   }
   return lane_sum(cost + zero);
 }
@@ -114,12 +119,12 @@ OUTLINE void load_iterate(Interior *ip, const Plan *plan) {
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     for (int lane = 0; lane < LANES; lane++) {
-      for (int j = 0; j < NZ; j++)
+      FOR_SHORT (int j = 0; j < NZ; j++)
         LANE(block->z[j], lane) =
             plan->knot[knot_in_lane(first, lane, plan->horizon - (j >= NX))].z[j];
     }
-    memset(block->dz, 0, sizeof block->dz);
-    memset(block->defect, 0, sizeof block->defect);
+    FOR_SHORT (int j = 0; j < NZ; j++) block->dz[j] = splat(0);
+    FOR_SHORT (int i = 0; i < NX; i++) block->defect[i] = splat(0);
   }
 }
 

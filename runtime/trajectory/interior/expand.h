@@ -6,7 +6,14 @@
 
 INLINE void add_at_places(vreal hessian[NKKT], const short *places, const vreal *values, int count,
                           vmask where) {
-  for (int e = 0; e < count; e++) hessian[places[e]] += only(where, values[e]);
+  FOR_SHORT (int e = 0; e < count; e++) hessian[places[e]] += only(where, values[e]);
+}
+
+INLINE void clear_cost(Block *block, const Plan *plan, int first) {
+  vreal *H = block->hessian[CONVEX_HESSIAN];
+  FOR_SHORT (int j = 0; j < NZ; j++) block->gradient[j] = splat(0);
+  FOR_SHORT (int e = 0; e < NKKT_STAGE; e++) H[e] = splat(0);
+  for (int e = NKKT_STAGE; e < NKKT && first + LANES > plan->horizon; e++) H[e] = splat(0);
 }
 
 // Add the stages' gradients and convex Hessians at z. All of their expansion is left in `lanes`.
@@ -17,7 +24,7 @@ OUTLINE void expand_stages_of(Block *block, Interior *ip, const Plan *plan, int 
   expand(lanes, z, p, &ip->sensitivities);
   if (first + LANES > plan->horizon)
     for (int e = 0; e < AT_H; e++) lanes[e] = only(is_stage, lanes[e]);
-  for (int j = 0; j < NZ; j++) block->gradient[j] += lanes[AT_LZ + j];
+  FOR_SHORT (int j = 0; j < NZ; j++) block->gradient[j] += lanes[AT_LZ + j];
   add_at_places(block->hessian[CONVEX_HESSIAN], hessian_place, lanes + AT_H, NH, is_stage);
 }
 
@@ -38,7 +45,8 @@ INLINE vreal entry_of_F(const vreal *lanes, int e) {
 }
 
 // Derivatives that were taken next to a root of zero are no measure of any size.
-INLINE bool tells_sizes(const Interior *ip) {
+INLINE bool needs_sizes(const Interior *ip, const Plan *plan) {
+  if (IS_CURVED && plan->is_real_time) return false;
 #if HAS_ROOTS
   return ip->aside.tries == 0 || ip->aside.pull > 0;
 #else
@@ -49,13 +57,17 @@ INLINE bool tells_sizes(const Interior *ip) {
 // Hand each stage its F, for the sweeps.
 INLINE void store_jacobians(Interior *ip, const Plan *plan, int first) {
   const vmask is_stage = knots_from(first) < (real)plan->horizon;
-  for (int e = 0; e < NF_ENTRIES && tells_sizes(ip) && !(IS_CURVED && plan->is_real_time); e++) {
+  for (int e = 0; e < NF_ENTRIES && needs_sizes(ip, plan); e++) {
     const real identity = (real)(f_row[e] == f_column[e]);
     ip->size.coupling[e] += only(is_stage, vfabs(entry_of_F(ip->lanes, e) - identity));
   }
+#if LANES == 1
+  FOR_SHORT (int e = AT_F; e < AT_H; e++) ip->stage[first].expansion.values[e] = ip->lanes[e];
+#else
   scatter(ip->scattered[0].values, ip->lanes, ROUND_UP(EXPANSION_USED, LANES));
   for (int lane = 0; lane < LANES && first + lane < plan->horizon; lane++)
     ip->stage[first + lane].expansion = ip->scattered[lane];
+#endif
 }
 
 OUTLINE void expand_rows(Block *block, const vreal z[NZ], const vreal p[P_SIZE]) {
@@ -102,7 +114,8 @@ INLINE bool is_expansion_finite(const Interior *ip, const Plan *plan, int first)
   const Block *block = &ip->block[first / LANES];
   const Curving used = plan->is_real_time ? CONVEX_HESSIAN : EXACT_HESSIAN;
   return all_lanes_finite(block->gradient, NZ) && all_lanes_finite(block->G, NROW_ENTRIES) &&
-         all_lanes_finite(block->hessian[used], NKKT) &&
+         all_lanes_finite(block->hessian[used], NKKT_STAGE) &&
+         (first + LANES <= plan->horizon || all_lanes_finite(block->hessian[used], NKKT)) &&
          (first == plan->horizon || all_lanes_finite(ip->lanes + AT_F, NF));
 }
 
@@ -160,7 +173,7 @@ INLINE void add_multipliers(Interior *ip, const Plan *plan, int first, const vre
 // real-time step takes those of the cost alone.
 OUTLINE Status expand_iterate(Interior *ip, Plan *plan, real alpha, bool is_exact) {
   const real share = is_exact ? costate_share(ip, plan) : 0;
-  if (tells_sizes(ip)) {
+  if (needs_sizes(ip, plan)) {
     memset(ip->size.slope, 0, sizeof ip->size.slope);
     memset(ip->size.coupling, 0, sizeof ip->size.coupling);
   }
@@ -172,8 +185,7 @@ OUTLINE Status expand_iterate(Interior *ip, Plan *plan, real alpha, bool is_exac
     step_aside(z, p, &ip->aside);
     update_kinks(ip, block, z, p, alpha);
     load_kinks(p, ip, block);
-    memset(block->gradient, 0, sizeof block->gradient);
-    memset(H, 0, sizeof block->hessian[0]);
+    clear_cost(block, plan, first);
     if (first < plan->horizon) {
       expand_stages_of(block, ip, plan, first, z, p);
       store_jacobians(ip, plan, first);
@@ -183,7 +195,8 @@ OUTLINE Status expand_iterate(Interior *ip, Plan *plan, real alpha, bool is_exac
       expand_last_knot(block, plan, first, z, p, CONVEX_HESSIAN);
       if (!plan->is_real_time) expand_last_knot(block, plan, first, z, p, EXACT_HESSIAN);
     }
-    for (int j = 0; j < NZ && tells_sizes(ip); j++) ip->size.slope[j] += vfabs(block->gradient[j]);
+    for (int j = 0; j < NZ && needs_sizes(ip, plan); j++)
+      ip->size.slope[j] += vfabs(block->gradient[j]);
     expand_rows(block, z, p);
     if (!plan->is_real_time) add_multipliers(ip, plan, first, z, p, share);
     if (!is_expansion_finite(ip, plan, first)) return blame_block(ip, plan, first);

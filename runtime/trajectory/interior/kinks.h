@@ -19,11 +19,12 @@ INLINE void load_kinks(vreal p[P_SIZE], const Interior *ip, const Block *block) 
 }
 
 // A stage's kink then costs about as much as a row's barrier. No width is lost in the rounding of
-// its arguments.
+// its arguments, or so small that a slope over it overflows.
 INLINE void set_widths(Interior *ip, const Plan *plan, real share) {
   for (int j = 0; j < NKINKS; j++) {
     const real width = smaller(share * (real)plan->horizon, WIDEST_KINK) * ip->kink_size[j];
-    const real least = larger(NARROWEST_KINK * ip->kink_rounding[j], SMALLEST);
+    const real rounding = larger(ip->kink_rounding[j], FAINTEST_KINK * ip->kink_size[j]);
+    const real least = larger(NARROWEST_KINK * rounding, square_root(SMALLEST));
     ip->width[j] = smaller(larger(width, least), kink_widest[j]);
   }
 }
@@ -37,7 +38,7 @@ INLINE real kink_ratio(const real over[NKINKS], const real under[NKINKS]) {
 
 // Before anything is known of the sizes.
 INLINE void forget_kinks(Interior *ip, Plan *plan) {
-  for (int j = 0; j < NKINKS; j++) 
+  for (int j = 0; j < NKINKS; j++)
     ip->width[j] = smaller(1, kink_widest[j]), ip->kink_size[j] = ip->kink_rounding[j] = 0;
   FOR_BLOCKS (plan) memset(ip->block[first / LANES].kink, 0, 2 * sizeof ip->block->kink);
 }

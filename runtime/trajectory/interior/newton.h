@@ -22,35 +22,38 @@ OUTLINE void weigh_rows(Interior *restrict ip, const Plan *restrict plan) {
         give += r->p * inverse, e -= mu * inverse;
         if (has_price(i) && !is_two_sided(i)) e += BACKOFF * ip->size.row_rounding[i];
       }
-      r->weight = only(is_on(r), r->a / (r->s + r->a * give));
+      r->weight = r->on * r->a / (is_bound(i) ? r->s : r->s + r->a * give);
       r->dy = r->weight * e;
     }
   }
 }
 
 // A block's gradient q and Hessian H, with the rows and the regularisation.
-OUTLINE void condense(vreal *restrict q, vreal *restrict H, const Interior *ip, const Plan *plan,
-                      int first, Curving curving, real regularisation) {
-  const bool is_real_time = plan->is_real_time;
-  const Block *block = &ip->block[first / LANES];
-  const real metric = regularisation * ip->size.cost / (real)(plan->horizon + 1);
-  memcpy(q, block->gradient, sizeof block->gradient);
-  memcpy(H, block->hessian[curving], sizeof block->hessian[0]);
-  for (int j = 0; j < NZ && regularisation > 0; j++) {
-    const real damping = NX_MODEL <= j && j < NX ? ip->free_damping * metric : metric;
-    H[diagonal_place[j]] += damping / ip->size.of[j] / ip->size.of[j];
-  }
+OUTLINE void condense(vreal *restrict q, vreal *restrict H, const Block *restrict block,
+                      const Interior *ip, const Plan *plan, int first, Curving curving,
+                      real regularisation) {
+  // A real-time step's gradient is the cost's alone, and its step starts from z every time.
+  const real share_of_y = (real)plan->is_real_time;
+  const vreal *own = block->hessian[curving];
+  FOR_SHORT (int j = 0; j < NZ; j++) q[j] = block->gradient[j];
+  FOR_SHORT (int e = 0; e < NKKT_STAGE; e++) H[e] = own[e];
+  for (int e = NKKT_STAGE; e < NKKT && first + LANES > plan->horizon; e++) H[e] = own[e];
   FOR_HOT_ROWS (i, plan) {
     const Row *r = &block->rows[i];
     const short *place = pair_place + pair_start[i];
-    // A real-time step's gradient is the cost's alone, and its step starts from z every time.
-    const vreal pull = is_real_time ? r->y + r->dy : r->dy;
+    const vreal pull = r->dy + share_of_y * r->y;
     FOR_HOT_ENTRIES (e, i) {
-      const vreal weighted = r->weight * block->G[e];
-      q[row_column[e]] += block->G[e] * pull;
+      const vreal weighted = r->weight * HOT_ENTRY(block, e);
+      q[row_column[e]] += HOT_ENTRY(block, e) * pull;
       UNROLL_ROWS for (int other = row_start[i]; other <= e; other++)
-        H[*place++] += weighted * block->G[other];
+        H[*place++] += weighted * HOT_ENTRY(block, other);
     }
+  }
+  if (regularisation == 0) return;
+  const real metric = regularisation * ip->size.cost / (real)(plan->horizon + 1);
+  for (int j = 0; j < NZ; j++) {
+    const real damping = NX_MODEL <= j && j < NX ? ip->free_damping * metric : metric;
+    H[diagonal_place[j]] += damping / ip->size.of[j] / ip->size.of[j];
   }
 }
 
@@ -83,29 +86,31 @@ OUTLINE bool sweep_backward(Interior *restrict ip, Plan *restrict plan, Curving 
   const int N = plan->horizon;
 #if SCALAR_RICCATI
   Value in_registers, *V = &in_registers;
+  FOR_STATES (int j = 0; j < NZ; j++) FOR_STATES (int i = 0; i < NZ; i++) V->zz[j][i] = 0;
 #else
   Value *V = &ip->V;
+  memset(V, 0, sizeof *V);
 #endif
   vreal *q = ip->condensed, *H = q + NZ;
   Factor factor;
-  condense(q, H, ip, plan, N / LANES * LANES, curving, regularisation);
-  memset(V, 0, sizeof *V);
+  condense(q, H, &ip->block[N / LANES], ip, plan, N / LANES * LANES, curving, regularisation);
   add_sparse(V, &LANE(H[0], N % LANES), LANES, kkt_row, kkt_column, NKKT);
   mirror(V);
   FOR_STATES (int i = 0; i < NX; i++) ELEMENT(V->z, i) = LANE(q[i], N % LANES);
-  keep_value(&ip->stage[N], V);
+  if (needs_costates(plan)) keep_value(&ip->stage[N], V);
 
   for (int k = N - 1; k >= 0; k--) {
     const int lane = k % LANES;
     Stage *stage = &ip->stage[k];
     Knot *knot = &plan->knot[k];
     real defect[NX];
-    if (lane == LANES - 1) condense(q, H, ip, plan, k - lane, curving, regularisation);
+    if (lane == LANES - 1)
+      condense(q, H, &ip->block[k / LANES], ip, plan, k - lane, curving, regularisation);
     FOR_STATES (int i = 0; i < NX; i++) defect[i] = AT_KNOT(ip, k, defect[i]);
     FOR_STATES (int j = 0; j < NZ; j++) stage->expansion.values[AT_LZ + j] = LANE(q[j], lane);
     cross_defect(V, defect);
     pull_back_without_hessian(V, &stage->expansion);
-    add_sparse(V, &LANE(H[0], lane), LANES, kkt_row, kkt_column, NKKT);
+    add_sparse(V, &LANE(H[0], lane), LANES, kkt_row, kkt_column, NKKT_STAGE);
     if (!minimise(stage->k, &factor, V, knot->u_min, knot->u_max, NX, NU)) return false;
     eliminate_controls(knot->K, V, stage->k, &factor);
     if (needs_costates(plan)) keep_value(stage, V);
@@ -155,25 +160,25 @@ typedef struct {
 
 // The rows' share of the step.
 OUTLINE Lengths expand_step(Interior *restrict ip, const Plan *restrict plan) {
-  vreal primal = splat(TO_BOUNDARY), dual = primal;
+  vreal primal = splat(-TO_BOUNDARY), dual = primal;  // the steepest relative falls
   const real mu = ip->mu;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     FOR_HOT_ROWS (i, plan) {
       Row *r = &block->rows[i];
-      vreal moved = splat(0);
-      FOR_HOT_ENTRIES (e, i) moved += block->G[e] * block->dz[row_column[e]];
+      vreal moved = splat(-REAL(0.0));  // which, unlike zero, adds nothing to any sum
+      FOR_HOT_ENTRIES (e, i) moved += HOT_ENTRY(block, e) * block->dz[row_column[e]];
       r->dy += r->weight * moved;
       const vreal inverse_a = 1 / r->a, share_a = r->dy * inverse_a;
-      r->ds = only(is_on(r), mu * inverse_a - r->s - r->s * share_a);
-      primal = vlarger(-r->ds / r->s, primal), dual = vlarger(-share_a, dual);
+      r->ds = r->on * (mu * inverse_a - r->s - r->s * share_a);
+      primal = vsmaller(r->ds / r->s, primal), dual = vsmaller(share_a, dual);
       if (!has_excess(plan, i)) continue;
       const vreal inverse_b = 1 / r->b, share_b = r->dy * inverse_b;
-      r->dp = only(is_on(r), mu * inverse_b - r->p + r->p * share_b);
-      primal = vlarger(-r->dp / r->p, primal), dual = vlarger(share_b, dual);
+      r->dp = r->on * (mu * inverse_b - r->p + r->p * share_b);
+      primal = vsmaller(r->dp / r->p, primal), dual = vsmaller(-share_b, dual);
     }
   }
-  return (Lengths){TO_BOUNDARY / lane_max(primal), TO_BOUNDARY / lane_max(dual)};
+  return (Lengths){TO_BOUNDARY / lane_max(-primal), TO_BOUNDARY / lane_max(-dual)};
 }
 
 #endif

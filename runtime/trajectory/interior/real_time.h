@@ -32,14 +32,15 @@ OUTLINE void recentre(Interior *restrict ip, const Plan *restrict plan, const Sc
   for (int i = 0; i < NROWS; i++) {
     const real root = square_root(scales->compliance[i]), at_limit = square_root(mu) * root;
     const real wild = square_root(WILD_MULTIPLIER * scales->stake) / root;
-    const bool is_elastic = has_excess(plan, i);
     ip->delta[i] = ELASTICITY * scales->compliance[i];
-    if (is_tightened(plan, i)) set_margin(ip, i, drift, at_limit);
-    const int last = plan->horizon / LANES;
-    for (int b = row_span[i] == SPAN_END ? last : 0; b <= last; b++) {
-      Row *r = &ip->block[b].rows[i];
-      if (is_tightened(plan, i)) r->c += margin_of(ip, r, i, b * LANES);
-      if (is_elastic) centre_elastic_row(r, ip, i, at_limit);
+    if (is_tightened(plan, i)) tighten_row(ip, plan, i, drift, at_limit);
+    if (has_excess(plan, i)) {
+      FOR_BLOCKS (plan) centre_elastic_row(&ip->block[first / LANES].rows[i], ip, i, at_limit);
+      continue;
+    }
+    FOR_BLOCKS (plan) {
+      Row *r = &ip->block[first / LANES].rows[i];
+      if (LANES == 1 && !any(is_on(r))) centre_plain_row(r, mu, splat(1));
       else centre_plain_row(r, mu, centred_slack(r->c, only(r->y <= wild, r->y), mu, at_limit));
     }
   }
@@ -51,8 +52,9 @@ INLINE real real_time_decrement(const Interior *ip, const Plan *plan) {
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
     for (int j = 0; j < NZ; j++) sum += block->gradient[j] * block->dz[j];
-    FOR_PLAIN_ROWS (i, plan) {
-      FOR_ENTRIES (e, i) sum += block->rows[i].y * block->G[e] * block->dz[row_column[e]];
+    FOR_HOT_ROWS (i, plan) {
+      FOR_HOT_ENTRIES (e, i)
+        sum += block->rows[i].y * HOT_ENTRY(block, e) * block->dz[row_column[e]];
     }
   }
   return magnitude(lane_sum(sum));
@@ -72,8 +74,12 @@ INLINE bool is_on_ridge(const Interior *ip, const Plan *plan) {
 
 // Choose the next step's regularisation and barrier. In a quiet loop the barrier falls away.
 INLINE void adapt_real_time(Interior *ip, const Plan *plan, bool is_solved, real stake) {
-  if (ip->step_size == 1 || (ip->step_size < GOOD_STEP && !IS_CURVED))
-    adapt_regularisation(ip, ip->step_size == 1 ? 1 : 0);
+  if (ip->step_size == 1) adapt_regularisation(ip, 1);
+  if (ip->step_size < GOOD_STEP && !IS_CURVED) {
+    // Any more would hold the plan still for many steps, and so open the loop.
+    adapt_regularisation(ip, 0);
+    ip->regularisation = smaller(ip->regularisation, FIRST_REGULARISATION);
+  }
   const real least = larger(GAP_SHRINK * ip->gap_share, LAST_GAP * tolerance_of(&ip->options));
   const real wanted = is_solved ? GAP_OVER_DECREMENT * ip->decrement / stake : INFINITE;
   ip->gap_share = clamp(wanted, least, REAL_TIME_GAP);

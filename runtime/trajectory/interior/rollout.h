@@ -13,7 +13,8 @@ static const real halvings[HALVINGS + 16] = {REAL(1.0), REAL(0.5), REAL(0.25), R
 
 typedef struct {
   vreal cost, merit;
-  vreal broken;  // the most by which any constraint is
+  vreal violation;  // the most by which a hard row is broken
+  vreal overrun;    // and that, beyond what the tolerance allows
 } Rollouts;
 
 // The barrier gave up some cost for a row's slack, so a trial that uses the slack pays for it.
@@ -32,6 +33,9 @@ INLINE void price_bounds(Rollouts *out, const Interior *ip, const Knot *knot, in
   }
 }
 
+// Whether loop/actuators.h will make the applied control meet row i, whatever the plan does.
+INLINE bool is_enforced(int i) { return row_span[i] == SPAN_CONTROLS && NLIMITS == NPURE_LIMITS; }
+
 #if NG > 0
 // Of the constraints from `from` to `to`, whose values at knot k are g.
 INLINE void price_rows(Rollouts *out, const Interior *ip, int k, const vreal *g, int from, int to) {
@@ -41,11 +45,17 @@ INLINE void price_rows(Rollouts *out, const Interior *ip, int k, const vreal *g,
     if (!any_outside(broken, 0, 0)) continue;
     const real limit = AT_KNOT(ip, k, rows[NBOUNDS + i].limit);
     if (!(limit > 0)) continue;
+    const Sizes *size = &ip->size;
+    const real allowed = allowance(ip, size->of_row[NBOUNDS + i], size->row_rounding[NBOUNDS + i]);
+    if (is_finite(limit)) {
+      out->cost += only(broken > allowed, limit * broken);
+      continue;
+    }
     // What the first stage breaks is final, while later steps can mend the rest.
-    const bool is_final = k <= (row_span[NBOUNDS + i] == SPAN_STATES);
-    const real price = ip->price[NBOUNDS + i] * (is_final ? FIRST_STAGE_WEIGHT : 1);
-    out->merit += (is_finite(limit) ? limit : price) * broken;
-    out->broken = vlarger(out->broken, broken);
+    const bool is_final = k <= (row_span[NBOUNDS + i] == SPAN_STATES) && !is_enforced(NBOUNDS + i);
+    out->merit += (is_final ? FIRST_STAGE_WEIGHT : 1) * ip->price[NBOUNDS + i] * broken;
+    out->violation = vlarger(out->violation, broken);
+    out->overrun = vlarger(out->overrun, broken - allowed);
   }
 }
 #endif
@@ -55,7 +65,7 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
                            bool is_kept) {
   const int N = plan->horizon;
   vreal z[NZ], p[P_SIZE], f[NX], l;
-  Rollouts sum = {splat(0), splat(0), splat(0)};
+  Rollouts sum = {splat(0), splat(0), splat(0), splat(0)};
 #if NG > 0
   vreal g[NG], price[NG];
 #endif
@@ -106,9 +116,11 @@ OUTLINE void roll_out_step(Rollouts *out, Interior *restrict ip, Plan *restrict 
   *out = sum;
 }
 
-// An exact penalty has a price above each multiplier of its row.
-INLINE void set_merit_prices(Interior *ip, const Plan *plan) {
+// An exact penalty has a price above each multiplier of its row. An unfinished subproblem has not
+// found its multipliers, so its rows keep their steep prices.
+INLINE void set_merit_prices(Interior *ip, const Plan *plan, bool is_solved) {
   for (int i = NBOUNDS; i < NROWS; i++) {
+    if (!is_solved && !is_enforced(i)) continue;
     vreal largest = splat(0);
     FOR_BLOCKS (plan) largest = vlarger(largest, vfabs(ip->block[first / LANES].rows[i].y));
     ip->price[i] = MERIT_WEIGHT * lane_max(largest);
@@ -118,9 +130,9 @@ INLINE void set_merit_prices(Interior *ip, const Plan *plan) {
 // Halve the step while that pays, and make the best rollout the plan. Returns its length.
 OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
   const bool has_step = status != STATUS_NOT_CONVEX;
+  const bool is_optimal = IS_QP && status == STATUS_CONVERGED && !plan->spends_budget;
   Rollouts kept, others;
-  // An unfinished subproblem has not found its multipliers, so its rows keep their steep prices.
-  if (status == STATUS_CONVERGED) set_merit_prices(ip, plan);
+  if (!is_optimal) set_merit_prices(ip, plan, status == STATUS_CONVERGED);
   for (int k = 0; k < plan->horizon && !has_step; k++) {
     memset(plan->knot[k].K, 0, sizeof plan->knot[k].K);
     memset(ip->stage[k].k, 0, sizeof ip->stage[k].k);
@@ -129,7 +141,7 @@ OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
   others = kept;
   int best = 0;
   real least = LANE(kept.merit, 0);
-  for (int rung = 1; has_step && rung < HALVINGS; rung++) {
+  for (int rung = 1; has_step && !is_optimal && rung < HALVINGS; rung++) {
     if (best < rung - 1 && !plan->spends_budget) break;
     if (rung % LANES == 0) roll_out_step(&others, ip, plan, vload(halvings + rung), false);
     const real merit = LANE(others.merit, rung % LANES);
@@ -137,8 +149,8 @@ OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
       best = rung, least = merit;
   }
   if (best > 0 || plan->spends_budget) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);
-  plan->cost = LANE(kept.cost, 0) + 0 * LANE(kept.merit, 0), plan->violation = 0;
-  ip->error.is_feasible = !(LANE(kept.broken, 0) > 0 && settle_plan(ip, plan));
+  plan->cost = LANE(kept.cost, 0) + 0 * LANE(kept.merit, 0);
+  plan->violation = LANE(kept.violation, 0), ip->error.is_feasible = LANE(kept.overrun, 0) == 0;
   return has_step ? halvings[best] : 0;
 }
 

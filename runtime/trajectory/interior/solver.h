@@ -26,7 +26,7 @@ INLINE void shift_where(vmask where, vreal *values, vreal later) {
   *values = choose(where, shift_lanes(*values, later), *values);
 }
 
-// A row's multipliers move one knot on, and the last that it has stays too.
+// A row's multipliers move one knot on. Its last two stay, since the last bears the terminal cost.
 OUTLINE void solver_shift(Solver *s) {
   Plan *plan = &s->plan;
   const real N = (real)plan->horizon;
@@ -38,8 +38,8 @@ OUTLINE void solver_shift(Solver *s) {
     for (int i = 0; i < NX && !s->interior.was_real_time; i++)
       shift_where((k > 0) & (k < N), &block->costate[i], after->costate[i]);
     UNROLL_ROWS for (int i = 0; i < NROWS; i++) {
-      const vmask holds_next = is_in_span(k + 1, row_span[i], plan->horizon);
-      const vmask moves = is_in_span(k, row_span[i], plan->horizon) & holds_next;
+      const vmask holds_later = is_in_span(k + 2, row_span[i], plan->horizon);
+      const vmask moves = is_in_span(k, row_span[i], plan->horizon) & holds_later;
       shift_where(moves, &block->rows[i].y, after->rows[i].y);
     }
   }

@@ -114,7 +114,7 @@ INLINE void centre_rows(Interior *ip, const Plan *plan, real distance) {
 
 INLINE void set_prices(Interior *ip, real rho) {
   ip->rho = rho;
-  for (int i = 0; i < NROWS; i++) 
+  for (int i = 0; i < NROWS; i++)
     ip->price[i] = (row_span[i] == SPAN_END ? ip->end_weight : 1) * rho / ip->size.of_row[i];
 }
 

@@ -27,6 +27,7 @@
 typedef struct {
   vreal c;
   vreal limit;  // on the price: that of a soft row, infinite for a hard one, and 0 if it is off
+  vreal on;     // 1 or 0, as a factor
   vreal s, p;
   vreal y;     // the multiplier
   vreal a, b;  // its distances from its least and its most, kept apart from it against cancellation
@@ -145,34 +146,57 @@ typedef struct {
   Sensitivities sensitivities;
   vreal lanes[ROUND_UP(EXPANSION_USED, LANES)];
   vreal condensed[NZ + NKKT];
+#if LANES > 1
   Expansion scattered[LANES];
+#endif
   PER_KNOT(Stage, stage);
   PER_LANES(Block, block);
 } Interior;
 
 #define FOR_BLOCKS(plan) for (int first = 0; first <= (plan)->horizon; first += LANES)
 
-// Of a block. Those of the last knot alone are left out of the others.
+// Of a block. Those that hold at none of its knots are left out.
 #define FOR_ROWS(i, plan) \
   for (int i = 0; i < NROWS; i++) \
-    if (row_span[i] != SPAN_END || first + LANES > (plan)->horizon)
+    if (is_in_block(row_span[i], first, (plan)->horizon))
+
+INLINE bool is_in_block(int span, int first, int horizon) {
+  if (span == SPAN_END) return first + LANES > horizon;
+  return LANES > 1 || (span == SPAN_STATES ? first > 0 : first < horizon);
+}
 
 #define FOR_ENTRIES(e, i) for (int e = row_start[i]; e < row_start[(i) + 1]; e++)
 
 // The same in a Newton step, where unrolling a few rows turns their tables into constants.
 // Clang takes long over it, and warns where it then gives up.
-#if NROWS <= 40 && NROW_ENTRIES <= 120 && !defined(__clang__)
+#if NROWS <= 40 && NROW_ENTRIES <= 120 && !defined(__clang__) && \
+    !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
+#define UNROLLS_ROWS 1
 #define UNROLL_ROWS UNROLL_FARTHEST
+#define HOT_ENTRY(block, e) (row_slope[e] != 0 ? splat(row_slope[e]) : (block)->G[e])
 #else
+#define UNROLLS_ROWS 0
 #define UNROLL_ROWS
+#define HOT_ENTRY(block, e) ((block)->G[e])
 #endif
-#define FOR_HOT_ROWS(i, plan) UNROLL_ROWS FOR_ROWS (i, plan)
 #define FOR_HOT_ENTRIES(e, i) UNROLL_ROWS FOR_ENTRIES (e, i)
-// Vectors gain too little from that to pay for the compiling, where no entries are involved.
-#if LANES == 1
+// Vectors gain too little from that to pay for the compiling, where no entries are involved. Scalars
+// take the rows span by span, which tests each span once.
+#if LANES == 1 && UNROLLS_ROWS
+#define FOR_HOT_ROWS(i, plan) \
+  UNROLL_ROWS for (int span = SPAN_CONTROLS; span <= SPAN_END; span++) \
+    if (is_in_block(span, first, (plan)->horizon)) \
+      UNROLL_ROWS for (int i = 0; i < NROWS; i++) \
+        if (row_span[i] == span)
 #define FOR_PLAIN_ROWS FOR_HOT_ROWS
 #else
+#define FOR_HOT_ROWS(i, plan) UNROLL_ROWS FOR_ROWS (i, plan)
 #define FOR_PLAIN_ROWS FOR_ROWS
+#endif
+#if IS_WRITTEN_OUT
+#define FOR_SHORT UNROLL_BY(128) for
+#else
+#define FOR_SHORT for
 #endif
 
 // Whether a real-time step can take its sizes from the cost's curvature. See compliance.h.

@@ -11,6 +11,8 @@
 
 #if HAS_BENDS
 
+#define FOR_CURVED_ROWS(i, plan) FOR_HOT_ROWS (i, plan) if (row_is_curved[i])
+
 // gradient -= M moved,  for one entry of a symmetric matrix M.
 INLINE void take_slope_back(Block *block, int place, vreal entry) {
   const int i = kkt_row[place], j = kkt_column[place];
@@ -36,8 +38,7 @@ OUTLINE void expand_bends(Interior *ip, const Plan *plan, real alpha) {
     if (NKINKS > 0 && alpha > 0) {
       update_kinks(ip, block, z, p, alpha);
       load_kinks(p, ip, block);
-      memset(block->gradient, 0, sizeof block->gradient);
-      memset(H, 0, sizeof block->hessian[0]);
+      clear_cost(block, plan, first);
       if (first < plan->horizon) expand_stages_of(block, ip, plan, first, z, p);
       if (first + LANES > plan->horizon) expand_last_knot(block, plan, first, z, p, CONVEX_HESSIAN);
       for (int place = 0; place < NKKT; place++) take_slope_back(block, place, H[place]);
@@ -46,9 +47,13 @@ OUTLINE void expand_bends(Interior *ip, const Plan *plan, real alpha) {
       for (int e = 0; e < NBEND; e++) H[bend_place[e]] = first_H[bend_place[e]];
     }
     if (alpha > 0) {
-      expand_rows(block, z, p);
-      FOR_ROWS (i, plan) {
-        FOR_ENTRIES (e, i) block->rows[i].c -= block->G[e] * block->moved[row_column[e]];
+      vreal G[SOME(NROW_ENTRIES)];
+      model_row_jacobian(G, z, p);
+      FOR_CURVED_ROWS (i, plan) {
+        FOR_HOT_ENTRIES (e, i) {
+          block->G[e] = only(is_on(&block->rows[i]), G[e]);
+          block->rows[i].c -= block->G[e] * block->moved[row_column[e]];
+        }
       }
     }
     if (NBEND > 0) bend_rows(bend, block, z, p);
@@ -59,28 +64,30 @@ OUTLINE void expand_bends(Interior *ip, const Plan *plan, real alpha) {
   }
 }
 
-// Move the iterate, and set the rows there. Returns whether they hold, and the kinks have settled.
+// Move the iterate, and set the curved rows there. Returns whether all has settled.
 OUTLINE bool follow_bends(Interior *ip, const Plan *plan, real alpha) {
   bool is_settled = true;
   FOR_BLOCKS (plan) {
     Block *block = &ip->block[first / LANES];
     vreal z[NZ], p[P_SIZE];
-    Box box;
     for (int j = 0; j < NZ; j++) {
       block->moved[j] += alpha * (block->dz[j] - block->moved[j]);
       z[j] = block->z[j] + block->moved[j];
     }
     load_parameters(p, ip, plan, first);
-    load_box(&box, p);
-    evaluate_rows(block, plan, first, z, p, &box, false);
     is_settled &= are_kinks_settled(ip, block, z, p, knots_from(first) <= (real)plan->horizon);
-    FOR_ROWS (i, plan) {
+#if NG > 0
+    vreal c[NG], limit[NG];
+    find_constraints(c, limit, plan, first, z, p);
+    FOR_CURVED_ROWS (i, plan) {
       Row *r = &block->rows[i];
+      r->c = only(is_on(r), c[i - NBOUNDS]);
       if (is_tightened(plan, i)) r->c += margin_of(ip, r, i, first);
       const vreal broken = is_two_sided(i) ? vfabs(r->c + r->s - r->p) : r->c - r->p;
       const real allowed = is_two_sided(i) ? CURVED_EQUALITY * ip->size.of_row[i] : 0;
-      if (!is_bound(i)) is_settled &= !any(broken > allowed + ip->delta[i] * vfabs(r->dy));
+      is_settled &= !any(broken > allowed + ip->delta[i] * vfabs(r->dy));
     }
+#endif
   }
   return is_settled;
 }
@@ -103,8 +110,21 @@ OUTLINE void step_rows(Interior *restrict ip, const Plan *restrict plan, Lengths
   }
 }
 
+// Whether the full step keeps the rows in the first half of the horizon.
+OUTLINE bool keeps_near_rows(const Interior *ip, const Plan *plan) {
+  for (int first = 0; 2 * first < plan->horizon; first += LANES) {
+    FOR_ROWS (i, plan) {
+      const Row *r = &ip->block[first / LANES].rows[i];
+      const vmask is_near = 2 * knots_from(first) < (real)plan->horizon;
+      if (any(((r->s + r->ds < 0) | (r->p + r->dp < 0)) & is_near)) return false;
+    }
+  }
+  return true;
+}
+
 // Returns STATUS_CONVERGED after a full step, STATUS_MAX_ITERATIONS if the budget ends before that,
-// and STATUS_NOT_CONVEX if the last factorisation failed, which leaves no step.
+// and STATUS_NOT_CONVEX if the last factorisation failed, which leaves no step. Where the whole
+// problem is a QP, the next steps go on with the same one, and can see to its far end.
 OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
   Status status = STATUS_MAX_ITERATIONS;
   const real mu = ip->mu;
@@ -120,11 +140,14 @@ OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
       continue;
     }
     const Lengths length = expand_step(ip, plan);
+    const bool is_enough =
+        IS_QP && IS_CURVED && count + 1 >= ENOUGH_QP_STEPS && keeps_near_rows(ip, plan);
     step_rows(ip, plan, length);
     if (length.primal < JAMMED_STEP) ip->mu *= JAM_RAISE;
     else if (length.primal > GOOD_STEP) ip->mu = larger(mu, ip->mu / JAM_RAISE);
     alpha = larger(length.primal, SMALLEST), status = STATUS_MAX_ITERATIONS;
     if (follow_bends(ip, plan, alpha) && alpha == 1 && length.dual == 1) status = STATUS_CONVERGED;
+    if (is_enough) status = STATUS_CONVERGED;
     if (status == STATUS_CONVERGED && !plan->spends_budget) break;
   }
   return status;

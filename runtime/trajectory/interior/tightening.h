@@ -26,22 +26,27 @@ INLINE void note_disturbance(Interior *ip, const Plan *plan, const real x[NX_MOD
 // How far the other states' disturbances move each variable in one stage.
 INLINE void find_drift(real drift[NZ], const Interior *ip) {
   memset(drift, 0, NZ * sizeof(real));
-  for (int e = 0; e < NF_ENTRIES; e++) {
+  FOR_SHORT (int e = 0; e < NF_ENTRIES; e++) {
     if (f_column[e] < NX_MODEL && f_column[e] != f_row[e])
       drift[f_row[e]] += magnitude(first_entry_of_F(ip, e)) * ip->disturbance[f_column[e]];
   }
 }
 
-// `at_limit` is the slack that the barrier gives a row at its limit.
-INLINE void set_margin(Interior *ip, int i, const real drift[NZ], real at_limit) {
-  real moved = 0;
-  FOR_ENTRIES (e, i) moved += ip->size.entry[e] * drift[row_column[e]];
-  ip->margin[i] = smaller(MARGIN_DRIFTS * moved, WIDEST_MARGIN * at_limit);
-}
-
 INLINE vreal margin_of(const Interior *ip, const Row *r, int i, int first) {
   const vreal share = vsmaller((knots_from(first) - 1) * (1 / MARGIN_KNOTS), splat(1));
   return only(is_on(r), ip->margin[i] * share);
+}
+
+// `at_limit` is the slack that the barrier gives a row at its limit.
+INLINE void tighten_row(Interior *ip, const Plan *plan, int i, const real drift[NZ], real at_limit) {
+  real moved = 0;
+  FOR_ENTRIES (e, i) moved += ip->size.entry[e] * drift[row_column[e]];
+  ip->margin[i] = smaller(MARGIN_DRIFTS * moved, WIDEST_MARGIN * at_limit);
+  if (ip->margin[i] == 0) return;
+  FOR_BLOCKS (plan) {
+    Row *r = &ip->block[first / LANES].rows[i];
+    r->c += margin_of(ip, r, i, first);
+  }
 }
 
 // What the margins cost the plan.
@@ -61,7 +66,7 @@ COLD real price_margins(const Interior *ip, const Plan *plan) {
 #define is_tightened(plan, i) false
 #define note_disturbance(ip, plan, x, is_due) (void)0
 #define find_drift(drift, ip) (void)(drift)
-#define set_margin(ip, i, drift, at_limit) (void)0
+#define tighten_row(ip, plan, i, drift, at_limit) (void)0
 #define margin_of(ip, r, i, first) splat(0)
 #define price_margins(ip, plan) 0
 
