@@ -49,7 +49,11 @@ typedef int64_t signed_bits;
 #define INFINITE ((real)INFINITY)
 #define NOT_A_NUMBER ((real)NAN)
 
-#if defined(__GNUC__) && !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
+#ifndef OPTIMIZE_SIZE
+#define OPTIMIZE_SIZE 0
+#endif
+
+#if defined(__GNUC__) && !OPTIMIZE_SIZE
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline, unused))
 #else
@@ -63,7 +67,7 @@ typedef int64_t signed_bits;
 #else
 #define UNROLL_BY(count)
 #endif
-#if defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE
+#if OPTIMIZE_SIZE
 #define UNROLL
 #define UNROLL_FAR
 #define UNROLL_FARTHEST

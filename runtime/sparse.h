@@ -13,9 +13,9 @@ typedef real row;
 #define ROW 1
 #endif
 
-// A microcontroller has an instruction for every load and every turn of a loop. So up to this size
-// its Riccati step is written out, where vectors would gain nothing.
-#if LANES == 1 && NX + NU <= 20 && !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
+// A microcontroller has an instruction for every load and every turn of a loop. So up to this size,
+// the Riccati step is written out for the interior point, which takes several in a step of control.
+#if LANES == 1 && NX + NU <= 20 && defined(BOX_DDP) && !BOX_DDP && !OPTIMIZE_SIZE
 #define IS_WRITTEN_OUT 1
 #define LONG_PRODUCT INLINE
 #else

@@ -24,6 +24,7 @@ from tests.support import MODELS, require, run_codegen
 N, DT = 8, 0.25
 A, B = np.array([[1, DT], [0, 1]]), np.array([DT**2 / 2, DT])
 START = np.array([1.0, 0.0])
+CONVERGING = {"ilqr": {"max_iterations": 1000}, "gnms": {"max_iterations": 1000}, "lqr": {}}
 
 
 @cache
@@ -79,7 +80,8 @@ def built(tmp_path_factory):
     @cache
     def build(solver):
         folder = tmp_path_factory.mktemp(solver)
-        return Firmware(export(cart(), folder, solver=solver, name=solver, steps=5), solver)
+        export(cart(), folder, solver=solver, name=solver, steps=5, options=CONVERGING[solver])
+        return Firmware(folder, solver)
 
     return build
 
@@ -242,6 +244,7 @@ def test_an_infinite_horizon_exports_its_gain(tmp_path):
 
 def test_a_free_parameter_is_chosen(tmp_path):
     solver = Firmware(export("minimum_time", tmp_path, steps=1), "minimum_time").solver()
+    solver.call("set_max_iterations", 100)
     assert solver.control([1, 0]) == pytest.approx(-1, abs=1e-3)
     assert solver.read("get_duration", 1) == pytest.approx(2, abs=2e-3)
 

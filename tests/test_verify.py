@@ -17,6 +17,7 @@ from tests.exports import STRICT, Firmware, export, run
 from tests.support import example, require
 
 HORIZONS = {"quadrotor": 10, "cartpole": 20, "unicycle": 5}
+CONVERGING = {"max_iterations": 1000}
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def real_time(tmp_path_factory):
 @pytest.fixture(scope="module")
 def converging(tmp_path_factory):
     folder = tmp_path_factory.mktemp("converging")
-    return export("unicycle", folder, optimize="size", steps=12)
+    return export("unicycle", folder, optimize="size", steps=12, options=CONVERGING)
 
 
 def edited(original, folder, file, old, new):
@@ -141,7 +142,8 @@ def test_a_change_that_convergence_forgives_fails(converging, tmp_path, old, new
 
 
 def test_controls_that_cost_nothing_pass_once_converged(tmp_path):
-    report = verify(export("minimum_time", tmp_path, solver="gnms", optimize="size"), "host")
+    export("minimum_time", tmp_path, solver="gnms", optimize="size", options=CONVERGING)
+    report = verify(tmp_path, "host")
     assert report.passed and report.compared_steps > 25
 
 
@@ -193,7 +195,8 @@ def test_rv32(real_time):
 
 
 def test_a_solver_that_converges_under_constraints_passes_on_the_host(tmp_path):
-    status, report = verify_command(export("obstacles", tmp_path, steps=20), "host")
+    export("obstacles", tmp_path, steps=20, options=CONVERGING)
+    status, report = verify_command(tmp_path, "host")
     assert status == 0 and report["compared_steps"] > 20 and report["instructions"] is None
 
 

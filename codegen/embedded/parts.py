@@ -44,6 +44,8 @@ class Core:
     # The reference without a deadline, whose closed loop the export's must not run away from.
     unhurried: Callable[[], Solver] | None = None
     iterates: bool = True  # or else a call is one piece of work, whatever max_iterations is
+    # Whether a step's choices hang on costs so close that its precision often decides them.
+    often_forks: bool = False
     # Of the self-test's further cold starts, if a whole call can be too sensitive to compare.
     cold_iterations: int | None = None
     # Of the probes, in turn. Without any, the self-test has none.

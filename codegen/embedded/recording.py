@@ -52,7 +52,7 @@ class Step:
     @property
     def may_fork(self) -> bool:
         """It improves an earlier plan and does not converge, so its way there matters."""
-        return not (self.call.is_cold or self.converged)
+        return not self.call.is_cold and not self.converged
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Recording:
 
 def record(core: Core, request: Request) -> Recording:
     loop = closed_loop(core.reference(), request)
-    best = _record(core, request, loop, len(loop))
-    for stretch in _WARM_STRETCHES:
+    best = _record(core, request, loop, _WARM_STRETCHES[0] if core.often_forks else len(loop))
+    for stretch in _WARM_STRETCHES[core.often_forks :]:
         if best.compared_share < _COMPARED_SHARE:
             other = _record(core, request, loop, stretch)
             best = max(best, other, key=lambda recording: recording.compared_share)

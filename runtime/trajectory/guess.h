@@ -87,8 +87,7 @@ COLD void perturb_singular_guess(Aside *aside, Plan *plan) {
     if (!HAS_ROOTS || aside->perturbations < MOST_ESCAPES) continue;
     for (Knot *knot = plan->knot; knot < plan->knot + plan->horizon; knot++) {
       const real middle = (knot->u_min[a] + knot->u_max[a]) / 2;
-      knot->z[NX + a] = is_finite(middle) ? middle : knot->z[NX + a] + 2 * size[a];
-      knot->z[NX + a] = clamp(knot->z[NX + a], knot->u_min[a], knot->u_max[a]);
+      if (is_finite(middle)) knot->z[NX + a] = middle;
     }
     size[a] *= PERTURBATION;
   }

@@ -151,6 +151,7 @@
 #define GAP_SHRINK REAL(0.1)
 #define GAP_OVER_DECREMENT REAL(100.0)
 #define ELASTICITY REAL(1e-5)  // delta over the compliance
+#define LAST_REGULARISATION REAL(2e-4)  // before none, and the same in both precisions
 #define NO_STAKE REAL(1e-20)  // at rest on a cost of zero
 #define IDLE REAL(1e-6)       // a control that moves this little beside others may be on a ridge
 #define REAL_TIME_PENALTY REAL(1e4)
@@ -159,6 +160,7 @@
 // A Newton step this short is jammed on the limits, and a higher barrier frees it.
 #define JAMMED_STEP REAL(0.3)
 #define JAM_RAISE REAL(3.0)
+#define CLEAR_GAIN REAL(0.02)  // of the duality gap, which a shorter step must win by
 #define MERIT_WEIGHT REAL(1.5)     // the price of a violation, over its multiplier
 #define FIRST_STAGE_WEIGHT REAL(30.0)  // on that price
 #define CURVED_EQUALITY REAL(1e-3)  // by how much one may be off at the end of a subproblem

@@ -74,12 +74,13 @@ INLINE bool is_on_ridge(const Interior *ip, const Plan *plan) {
 
 // Choose the next step's regularisation and barrier. In a quiet loop the barrier falls away.
 INLINE void adapt_real_time(Interior *ip, const Plan *plan, bool is_solved, real stake) {
-  if (ip->step_size == 1) adapt_regularisation(ip, 1);
-  if (ip->step_size < GOOD_STEP && !IS_CURVED) {
-    // Any more would hold the plan still for many steps, and so open the loop.
-    adapt_regularisation(ip, 0);
-    ip->regularisation = smaller(ip->regularisation, FIRST_REGULARISATION);
-  }
+  const real old = ip->regularisation;
+  if (ip->step_size == 1)
+    ip->regularisation = old > LAST_REGULARISATION ? old / REGULARISATION_DROP : 0;
+  // Any more would hold the plan still for many steps, and so open the loop.
+  if (ip->step_size < GOOD_STEP && !IS_CURVED)
+    ip->regularisation =
+        clamp(REGULARISATION_JUMP * old, RETRY_REGULARISATION, FIRST_REGULARISATION);
   const real least = larger(GAP_SHRINK * ip->gap_share, LAST_GAP * tolerance_of(&ip->options));
   const real wanted = is_solved ? GAP_OVER_DECREMENT * ip->decrement / stake : INFINITE;
   ip->gap_share = clamp(wanted, least, REAL_TIME_GAP);

@@ -141,11 +141,12 @@ OUTLINE real search_rollouts(Interior *ip, Plan *plan, Status status) {
   others = kept;
   int best = 0;
   real least = LANE(kept.merit, 0);
+  const real clear_gain = CLEAR_GAIN * ip->mu * count_pairs(plan);
   for (int rung = 1; has_step && !is_optimal && rung < HALVINGS; rung++) {
     if (best < rung - 1 && !plan->spends_budget) break;
     if (rung % LANES == 0) roll_out_step(&others, ip, plan, vload(halvings + rung), false);
     const real merit = LANE(others.merit, rung % LANES);
-    if (!is_finite(least) || merit < least - ROUNDING * magnitude(least))
+    if (!is_finite(least) || merit < least - larger(ROUNDING * magnitude(least), clear_gain))
       best = rung, least = merit;
   }
   if (best > 0 || plan->spends_budget) roll_out_step(&kept, ip, plan, splat(halvings[best]), true);

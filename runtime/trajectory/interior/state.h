@@ -169,8 +169,7 @@ INLINE bool is_in_block(int span, int first, int horizon) {
 
 // The same in a Newton step, where unrolling a few rows turns their tables into constants.
 // Clang takes long over it, and warns where it then gives up.
-#if NROWS <= 40 && NROW_ENTRIES <= 120 && !defined(__clang__) && \
-    !(defined(OPTIMIZE_SIZE) && OPTIMIZE_SIZE)
+#if NROWS <= 40 && NROW_ENTRIES <= 120 && !defined(__clang__) && !OPTIMIZE_SIZE
 #define UNROLLS_ROWS 1
 #define UNROLL_ROWS UNROLL_FARTHEST
 #define HOT_ENTRY(block, e) (row_slope[e] != 0 ? splat(row_slope[e]) : (block)->G[e])
