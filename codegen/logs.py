@@ -6,6 +6,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _SEPARATORS = ",;\t| "
 _HEADER_LINES = 1000  # a board may say much as it boots
 # What a serial monitor puts before each line.
 _TIMESTAMP = re.compile(r"^(?:[\d:.]+ -> |\[[-\d:. T]+\] ?)")
+_DATA_LINE = re.compile(r"\W*\d[\W\deE]*")
 _UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\])$")
 _MISSING = re.compile(r"[-+]?(?:nan\S*|1[.,]#(?:ind|[qs]nan)\d*)|#?n/?a|null|none|ovf|-?")
 _WORDS = {"true": "1", "false": "0", "inf": "inf", "+inf": "inf", "-inf": "-inf"}
@@ -35,6 +37,9 @@ class Column(NamedTuple):
     alias: str
 
 
+_Places = dict[Column, list[int]]  # the cells of a header that have its name
+
+
 class _Row(NamedTuple):
     line: int
     cells: list[str]
@@ -48,7 +53,9 @@ def read_log(
     lines = [_TIMESTAMP.sub("", line) for line in text.split("\n")]
     try:
         separator, header, places = _find_header(lines, columns, required)
-        rows = list(_rows(lines, separator, header, list(places.values())))
+        if twice := [column.name for column, cells in places.items() if len(cells) > 1]:
+            raise ValueError(f"line {header.line} has more than one column {twice[0]}.")
+        rows = list(_rows(lines, separator, header, [*chain(*places.values())]))
         if not rows:
             raise ValueError(f"there are no numbers under the header in line {header.line}.")
         table = _numbers(rows, [column.name for column in places], separator)
@@ -65,31 +72,30 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _find_header(
     lines: list[str], columns: Sequence[Column], required: Sequence[Column]
-) -> tuple[str, _Row, dict[Column, int]]:
-    """The first line that names all that is required, and has numbers next, as a title has not."""
-    nearest: dict[Column, int] = {}
-    found = []
+) -> tuple[str, _Row, _Places]:
+    """Of the lines above the first numbers that name all that is required, the likeliest."""
+    nearest: _Places = {}
+    found: list[tuple[str, _Row, _Places]] = []
     for number, line in enumerate(lines[:_HEADER_LINES], 1):
-        if found and not any(map(str.isalpha, line.replace("e", "").replace("E", ""))):
+        if found and _DATA_LINE.fullmatch(line):
             break
         for separator in _SEPARATORS:
             cells = _split(line.lstrip("# "), separator)
-            places = _places(cells, columns, number)
+            places = _places(cells, columns)
             if places.keys() >= set(required):
                 found.append((separator, _Row(number, cells), places))
             elif len(places.keys() & required) > len(nearest.keys() & required):
                 nearest = places
     if found:
-        return max(
-            found, key=lambda header: (len(header[2]), header[0] != " ", len(header[1].cells))
-        )
+        # A title may have the names too, between spaces.
+        return max(found, key=lambda each: (len(each[2]), each[0] != " ", each[1].line))
     missing = ", ".join(column.name for column in required if column not in nearest)
     if nearest:
         raise ValueError(f"the header has no column for {missing}.")
     raise ValueError(f"no line names the columns {missing}. It must be a CSV file in UTF-8.")
 
 
-def _places(cells: list[str], columns: Sequence[Column], line: int) -> dict[Column, int]:
+def _places(cells: list[str], columns: Sequence[Column]) -> _Places:
     """An exact name goes before one in another case or with a unit."""
 
     def exactly(name: str) -> str:
@@ -98,18 +104,16 @@ def _places(cells: list[str], columns: Sequence[Column], line: int) -> dict[Colu
     def loosely(name: str) -> str:
         return re.sub(r"[-_\s]+", "_", exactly(name).casefold())
 
-    found: dict[Column, int] = {}
+    found: _Places = {}
     for key in (exactly, loosely, lambda name: loosely(_UNIT.sub("", name))):
-        taken, free = set(found.values()), dict[str, list[int]]()
+        taken, free = set(chain(*found.values())), dict[str, list[int]]()
         for place, cell in enumerate(cells):
             if place not in taken:
                 free.setdefault(key(cell), []).append(place)
         for side in range(2):
             for column in columns:
                 if column not in found and (matches := free.pop(key(column[side]), [])):
-                    if len(matches) > 1 and len(set(cells)) > len(cells) / 2 > 0:
-                        raise ValueError(f"line {line} has more than one column {column.name}.")
-                    found[column] = matches[0]
+                    found[column] = matches
     return found
 
 

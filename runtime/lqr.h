@@ -120,13 +120,22 @@ OUTLINE Status solver_iterate(Solver *s) {
   Plan *plan = &s->plan;
   vreal z[NZ], p[P_SIZE], f[NX], l;
   real cost = 0;
+  real turns[NX] = {0};
   load_shared(p, plan);
+#if NANGLES > 0
+  // A step of control makes for the nearest copy of the reference.
+  for (int n = 0; n < NANGLES && plan->is_control; n++) {
+    const int i = angle_index[n];
+    turns[i] = whole_turns(plan->knot[0].z[i] - s->law[0].reference[i]);
+  }
+#endif
   for (int k = 0; k < plan->horizon; k++) {
     Knot *knot = &plan->knot[k];
     const Law *law = &s->law[k];
     for (int a = 0; a < NU; a++) {
       real u = law->reference[NX + a] + law->k[a];
-      for (int i = 0; i < NX; i++) u += law->K[a][i] * (knot->z[i] - law->reference[i]);
+      for (int i = 0; i < NX; i++)
+        u += law->K[a][i] * (knot->z[i] - turns[i] - law->reference[i]);
       knot->z[NX + a] = clamp(u, knot->u_min[a], knot->u_max[a]);
     }
     memcpy(knot->K, law->K, sizeof knot->K);

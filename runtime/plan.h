@@ -99,6 +99,12 @@ PER_BLOCK void load_block(vreal z[NZ], vreal p[P_SIZE], const Plan *plan, int fi
   p[P_STAGE] = vsmaller((real)first + lane_numbers(), splat((real)last));
 }
 
+// The multiple of 2 pi that is nearest to an angle.
+INLINE real whole_turns(real angle) {
+  const vreal turns = vfloor(splat(angle / (4 * HALF_PI) + REAL(0.5)));
+  return 4 * HALF_PI * LANE(turns, 0);
+}
+
 INLINE void set_time(Plan *plan, Wide time) {
   plan->is_changed |= plan->time.high != time.high || plan->time.low != time.low;
   plan->time = time;

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sympy as sp
 
+from benchmarks.loops.problems import LOOPS
+from codegen import Model
 from codegen.embedded.targets import find_target
 from codegen.embedded.verify import verify
 from codegen.errors import BuildError
@@ -94,6 +97,87 @@ def test_the_cartpole_keeps_its_budget_at_any_angle_and_after_kicks(cortex_m, re
       }"""
     report = verify(with_replay(real_time("cartpole"), tmp_path, "cartpole", loops), "cortex-m4f")
     assert report.passed and 30_000 < report.instructions <= 50_000
+
+
+@pytest.mark.parametrize(("name", "budget"), [("motor", 25_000), ("linear_quadrotor", 350_000)])
+def test_a_constrained_loop_keeps_its_budget(cortex_m, tmp_path, name, budget):
+    loop = LOOPS[name]()
+    export(loop.model(), tmp_path / "a", name="m", options={"max_iterations": 1}, steps=1)
+    goals = str([*loop.goals]).replace("[", "{").replace("]", "}")
+    body = f"""
+      float x[] = {{{str(loop.keywords["x0"])[1:-1]}}}, u[M_NU];
+      m_init(&solver), m_set_max_iterations(&solver, 100), m_control(&solver, x, u);
+      m_set_max_iterations(&solver, 1);
+      for (int k = 0; k < {loop.steps}; k++) {{
+        {f"m_set_goal(&solver, (float[][2]){goals}[k / 50]);" if loop.goals else ""}
+        MEASURED(found.wrong += m_control(&solver, x, u) > M_CONSTRAINT_VIOLATED);
+        m_next_state(&solver, x, u, x);
+      }}"""
+    report = verify(with_replay(tmp_path / "a", tmp_path / "b", "m", body), "cortex-m4f")
+    assert report.passed and budget / 2 < report.instructions <= budget
+
+
+def test_a_default_export_has_a_deadline_that_verify_counts(cortex_m, tmp_path):
+    """No plan from this start can keep the limits, which is the longest work that there is."""
+    x, v, u = sp.symbols("x v u")
+    limits = {"u_min": -1, "u_max": 1, "x_max": [1, 0.2], "x_min": [None, -0.2], "x0": [1.6, -0.2]}
+    cost = (x - 2) ** 2 + 0.1 * v**2 + 0.1 * u**2
+    cart = Model(
+        states=[x, v], controls=u, ode=[v, u], dt=0.1, horizon=20, stage_cost=cost, **limits
+    )
+    full, brief = (
+        verify(export(cart, tmp_path / str(n), options={"qp_iterations": n}), "cortex-m4f")
+        for n in (None, 4)
+    )
+    assert (
+        full.passed and full.mean_instructions < full.instructions < full.budget_instructions < 1e6
+    )
+    assert brief.budget_instructions < full.budget_instructions / 2
+
+
+def test_the_self_test_calls_every_function(real_time):
+    folder = real_time("cartpole", solver="gnms")
+    declared = set(re.findall(r"(?m)^\w+ (cartpole_\w+)\(", (folder / "cartpole.h").read_text()))
+    called = set(re.findall(r"cartpole_\w+", (folder / "extras/cartpole_selftest.c").read_text()))
+    assert len(declared) > 15 and declared <= called
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (r"sum \+= (knot->K\[a\]\[i\] \* \(x)", r"sum -= \1", "cartpole_feedback"),
+        (r"(void cartpole_reset\(.*?\{).*?\}", r"\1}", "differ"),
+        (r"return c->solver.plan.iterations", "return 0", "reads the plan"),
+        (r"\*append\(entry, u, NU\)", "*append(entry, x, NU)", "the log"),
+    ],
+    ids=["feedback", "reset", "iterations", "log"],
+)
+def test_a_fault_in_another_function_fails(real_time, tmp_path, old, new, cause):
+    report = verify(edited(real_time("cartpole"), tmp_path, "cartpole.c", old, new), "host")
+    assert not report.passed and cause in report.failures[0]
+
+
+def test_a_comparison_of_few_steps_fails(real_time, tmp_path):
+    old, new = r"(found.compared \+= )", r"\1found.steps < 8 && "
+    folder = edited(real_time("cartpole"), tmp_path, "extras/cartpole_selftest.c", old, new)
+    assert "Only 8 of 57 controls" in verify(folder, "host").failures[0]
+
+
+@pytest.mark.parametrize(("start", "is_held"), [(0.9, True), (1.1, False)])
+def test_a_loop_that_diverges_fails(tmp_path, start, is_held):
+    x, u = sp.symbols("x u")
+    settings = {"dt": 0.1, "horizon": 10, "u_min": -1, "u_max": 1, "x0": start}
+    model = Model(states=x, controls=u, ode=x + u, stage_cost=x**2 + 0.01 * u**2, **settings)
+    report = verify(export(model, tmp_path), "host")
+    assert report.passed == is_held and (is_held or "diverges" in report.failures[0])
+
+
+def test_a_loop_that_strays_from_converged_control_fails(real_time, tmp_path):
+    """The state leaps only in the export's own loop, so all recorded steps agree."""
+    old = r"(predict\(next, &c->solver.plan, x, u\);)"
+    new = r"\1 static int calls; if (x == next && ++calls == 9) next[0] += 300;"
+    folder = edited(real_time("cartpole"), tmp_path, "cartpole.c", old, new)
+    assert "diverges" in verify(folder, "host").failures[0]
 
 
 def test_instructions_and_stack_are_measured_exactly(cortex_m, real_time, tmp_path):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
+from codegen.arrays import Array
 from codegen.cli import arguments, embedded, terminal
 from codegen.cli.trajectories import Forecast, Trajectory
 from codegen.embedded.rounding import scale_of
@@ -84,7 +85,7 @@ def _summary(run: Replay, worst: int | None, difference: float) -> dict[str, obj
 
 def _plot(path: Path, library: Library, solver: Solver, run: Replay, shown: range) -> None:
     # A board's clock may have wrapped, or started again.
-    t = run.t if (np.diff(run.t) > 0).all() else run.dt * np.arange(len(run.t))
+    t: Array = run.t if (np.diff(run.t) > 0).all() else run.dt * np.arange(len(run.t), dtype=np.float64)
     forecasts = []
     for k, plan in run.plans.items():
         dt = library.values(plan.x[0], plan.u[0], {**solver.parameters, **plan.parameters}).dt

@@ -88,7 +88,7 @@ class BoardLog:
             return t
         # The rest belongs to the board's own number, of which the log has only enough digits.
         t = t.astype(self.solver.source.precision).astype(float)
-        return t + np.nan_to_num(self.groups["t_rest"][:, 0])  # type: ignore[no-any-return]
+        return t + np.nan_to_num(self.groups["t_rest"][:, 0])
 
     def _given(self, group: str, k: int) -> Array | None:
         rows = self.groups.get(group)

@@ -14,8 +14,7 @@ INLINE void unwrap_angles(Plan *plan, const real x[NX_USER]) {
 #if NANGLES > 0
   for (int n = 0; n < NANGLES; n++) {
     const int i = angle_index[n];
-    const vreal turns = vfloor(splat((x[i] - plan->knot[0].z[i]) / (4 * HALF_PI) + REAL(0.5)));
-    const real move = 4 * HALF_PI * LANE(turns, 0);
+    const real move = whole_turns(x[i] - plan->knot[0].z[i]);
     if (move == 0 || !is_finite(move)) continue;
     for (int k = 0; k <= plan->horizon; k++)
       plan->knot[k].z[i] += move, plan->knot[k].fallback[i] += move;

@@ -55,7 +55,8 @@ def core(library: Library, problem: Problem, request: Request, name: str = "ilqr
         includes=[f"trajectory/{'box_ddp' if code.sizes['BOX_DDP'] else 'interior'}/solver.h"],
         setup=[f"s->options.{option} = {value}" for option, value in values.items()],
         variants=variants,
-        often_forks=is_real_time and not code.sizes["BOX_DDP"],
+        often_forks=not code.sizes["BOX_DDP"]
+        and (is_real_time or not code.sizes["EVERY_CONTROL_COSTS"]),
         unhurried=reference(library, name, request, max_iterations=_UNHURRIED_ITERATIONS),
         # From afar, rounding may decide which optimum the interior point ends in.
         cold_iterations=None if is_real_time or code.sizes["BOX_DDP"] else 2,

@@ -1,0 +1,94 @@
+"""The real-time step under active constraints, judged by its closed loop."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import codegen
+from benchmarks.loops.problems import LOOPS
+from codegen import Model
+from tests.more_loops import MORE_LOOPS
+
+x, y, v, heading, u, w = sp.symbols("x y v heading u w")
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_is_as_good_as_ipopts(name, precision):
+    loop = LOOPS[name]()
+    outcome = loop.outcome(codegen.load(loop.model(), precision).ilqr())
+    assert loop.is_good(outcome), outcome
+
+
+@pytest.mark.parametrize("name", MORE_LOOPS)
+def test_other_loops_are_as_good_as_without_a_deadline(name):
+    loop = MORE_LOOPS[name]()
+    lib = codegen.load(loop.model(), "float32")
+    loop = replace(loop, converged=replace(loop, iterations=1000).outcome(lib.ilqr()))
+    outcome = loop.outcome(lib.gnms())
+    assert loop.is_good(outcome), (outcome, loop.converged)
+
+
+def test_an_unfinished_subproblem_still_controls_well_within_an_actuators_limit():
+    loop = LOOPS["motor"]()
+    assert loop.is_good(loop.outcome(codegen.load(loop.model()).ilqr(qp_iterations=3)))
+
+
+@cache
+def vehicle(is_hard):
+    near = (x - 3) ** 2 + y**2
+    model = Model(
+        states=[x, y, heading],
+        controls=[v, w],
+        ode=[v * sp.cos(heading), v * sp.sin(heading), w],
+        dt=0.1,
+        horizon=30,
+        stage_cost=(v - 1) ** 2 + w**2 + 0.1 * y**2 + (0 if is_hard else 30 * sp.exp(-4 * near)),
+        constraints=[near >= 0.25] if is_hard else [],
+        u_min=[0.5, -2],
+        u_max=2,
+    )
+    return codegen.load(model)
+
+
+@pytest.mark.parametrize("is_hard", [True, False])
+@pytest.mark.parametrize("name", ["ilqr", "gnms"])
+def test_an_obstacle_dead_ahead_is_passed(name, is_hard):
+    path = codegen.simulate(vehicle(is_hard).solver(name), 90, [-2, 0, 0], iterations=1).x
+    assert np.hypot(path[:, 0] - 3, path[:, 1]).min() > 0.49 and path[-1, 0] > 5
+
+
+def table_motor():
+    torque = codegen.lookup(y, [-2, -1, 1, 2], [-1.5, -1, 1, 1.5])
+    ode = [v, torque / (2 + sp.cos(x)), (u - y - 0.1 * v) / 0.3]
+    costs = {"running_cost": x**2 + 0.01 * u**2, "u_min": -1.8, "u_max": 1.8}
+    return Model(states=[x, v, y], controls=u, ode=ode, dt=0.2, horizon=15, x0=[1, 0, 0], **costs)
+
+
+def friction():
+    ode = [v, u - sp.Max(sp.Min(5 * v, 0.5), -0.5)]
+    costs = {"stage_cost": x**2 + 0.05 * u**2, "u_min": -2, "u_max": 2}
+    return Model(states=[x, v], controls=u, ode=ode, dt=0.1, horizon=20, x0=[2, 0], **costs)
+
+
+def fuel():
+    costs = {"stage_cost": sp.Abs(u) + x**2, "terminal_cost": 10 * (x**2 + v**2)}
+    limits = {"u_min": -1, "u_max": 1, "x0": [2, 0]}
+    return Model(states=[x, v], controls=u, ode=[v, u], dt=0.1, horizon=30, **costs, **limits)
+
+
+def empty_tanks():
+    ode = [u - sp.sqrt(x), sp.sqrt(x) - sp.sqrt(y)]
+    costs = {"stage_cost": (y - 1) ** 2 + 0.01 * u**2, "u_min": 0, "u_max": 3, "x_max": [2, None]}
+    return Model(states=[x, y], controls=u, ode=ode, dt=0.1, horizon=25, **costs)
+
+
+@pytest.mark.parametrize("make", [table_motor, friction, fuel, empty_tanks])
+def test_kinks_and_roots_cost_a_cold_loop_little(make):
+    lib = codegen.load(make())
+    hurried, converged = (codegen.simulate(lib.ilqr(), 80, iterations=n) for n in (1, None))
+    assert not hurried.failures and converged.converged.all()
+    assert hurried.cost < 1.01 * converged.cost
