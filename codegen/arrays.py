@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,29 @@ def _unmasked(value: Any) -> Any:
     if is_subclass and np.ma.is_masked(value):
         return np.where(value.mask, np.nan, value.data)
     return value
+
+
+def by_label(value: Any, names: Sequence[str], what: str) -> Any:
+    """A pandas Series or DataFrame in the order of `names`, if it is labelled with any of them."""
+    if not hasattr(value, "iloc"):
+        return value
+    labels = [str(label) for label in value.axes[-1]]
+    if labels == list(names) or not set(labels) & set(names):
+        return value.to_numpy()
+    for name in names:
+        if labels.count(name) != 1:
+            amount = "more than one" if name in labels else "no"
+            raise ValueError(f"{what} is read by its labels, but has {amount} '{name}'.")
+    return value.iloc(axis=value.ndim - 1)[[labels.index(name) for name in names]].to_numpy()
+
+
+def named(value: Any, names: Sequence[str], what: str) -> Array:
+    """A number for each name."""
+    return vector(by_label(value, names, what), len(names), what)
+
+
+def named_rows(value: Any, counts: tuple[int, ...], names: Sequence[str], what: str) -> Array:
+    return rows(by_label(value, names, what), counts, len(names), what)
 
 
 def finite(array: Array, what: str) -> Array:

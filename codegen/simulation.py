@@ -64,7 +64,7 @@ def simulate(
     before = solver.previous if about.depth else np.array(about.u_guess[:1])
     applied = np.vstack([before, np.empty((steps, about.nu))])
     u, violation, step_times = applied[len(before) :], np.zeros(steps), np.empty(steps)
-    x[0] = arrays.finite(arrays.vector(about.x0 if x0 is None else x0, about.nx, "x0"), "x0")
+    x[0] = arrays.finite(arrays.named(about.x0 if x0 is None else x0, about.states, "x0"), "x0")
     t[:1] = arrays.finite(arrays.vector(t0, 1, "t0"), "t0")
     cost, converged, failures = 0.0, np.zeros(steps, bool), {}
 
@@ -87,7 +87,7 @@ def simulate(
         so_far = applied[: len(before) + k]
         stage = model.values(state, control, parameters, now, previous=last_rows(so_far, about))
         reached, dt = advance(state.copy(), control, now, so_far) if advance else (stage.f, None)
-        x[k + 1] = arrays.vector(reached, about.nx, f"The plant's next state at step {k}")
+        x[k + 1] = arrays.named(reached, about.states, f"The plant's next state at step {k}")
         t[k + 1] = now + (stage.dt if dt is None else dt)
         if (counted := solver.wrapped(state)) is not state:
             stage = model.values(counted, u[k], parameters, now)

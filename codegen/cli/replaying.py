@@ -85,7 +85,9 @@ def _summary(run: Replay, worst: int | None, difference: float) -> dict[str, obj
 
 def _plot(path: Path, library: Library, solver: Solver, run: Replay, shown: range) -> None:
     # A board's clock may have wrapped, or started again.
-    t: Array = run.t if (np.diff(run.t) > 0).all() else run.dt * np.arange(len(run.t), dtype=np.float64)
+    t: Array = (
+        run.t if (np.diff(run.t) > 0).all() else run.dt * np.arange(len(run.t), dtype=np.float64)
+    )
     forecasts = []
     for k, plan in run.plans.items():
         dt = library.values(plan.x[0], plan.u[0], {**solver.parameters, **plan.parameters}).dt

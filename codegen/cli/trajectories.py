@@ -14,6 +14,7 @@ import numpy as np
 from codegen.arrays import Array
 from codegen.description import numbered
 from codegen.library import Library
+from codegen.native.cache import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +126,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{cell}" if is_formula else cell
 
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with replacing(path) as new, new.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(map(as_text, row) for row in (header, *rows))
 
 
@@ -139,4 +140,5 @@ def new_figure(title: str, width: float, height: float) -> Figure:
 
 def save_figure(figure: Figure, path: Path) -> None:
     # Left to itself, Matplotlib would add .png to a name with no suffix.
-    figure.savefig(path, format=path.suffix[1:].lower() or "png")
+    with replacing(path) as new:
+        figure.savefig(new, format=path.suffix[1:].lower() or "png")

@@ -18,6 +18,9 @@ from codegen.mdp.tables import Names, Stacked
 Outcomes = Callable[[Any, Any], Iterable[Sequence[Any]] | None]
 
 MAX_PAIRS = 200_000_000
+# These change no action, observation or reward. A time limit cuts episodes, and not the process.
+_PLAIN_WRAPPERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"}
+_PLAIN_WRAPPERS |= {"RecordVideo", "RenderCollection", "HumanRendering", "Autoreset"}
 # The actions of Gymnasium's grid worlds.
 _DIRECTIONS = {
     "FrozenLakeEnv": ("left", "down", "right", "up"),
@@ -115,6 +118,23 @@ def _parsed(outcome: Any, place: dict[Hashable, int]) -> tuple[float, int, float
     return chance, index, paid
 
 
+def _check_table_tells_all(environment: Any, inner: Any) -> None:
+    while environment is not inner and hasattr(environment, "env"):
+        kind = type(environment)
+        is_plain = kind.__name__ in _PLAIN_WRAPPERS and kind.__module__.startswith("gym")
+        if not is_plain:
+            raise ModelError(
+                f"The wrapper {kind.__name__} may change the process, which the table `P` does not "
+                "show. Pass env.unwrapped to solve it without, or use MDP.from_function."
+            )
+        environment = environment.env
+    if getattr(inner, "fickle_passenger", False):
+        raise ModelError(
+            "With fickle_passenger=True the destination changes outside the table `P`. Turn it "
+            "off, or use MDP.from_function."
+        )
+
+
 def of_gymnasium(environment: Any) -> dict[str, Any]:
     """The arguments of `from_function` for an environment that has the table `P`."""
     inner = getattr(environment, "unwrapped", environment)
@@ -123,6 +143,7 @@ def of_gymnasium(environment: Any) -> dict[str, Any]:
             f"{type(inner).__name__} has no transition table `P`. FrozenLake, CliffWalking and "
             "Taxi have one; describe others with MDP.from_function."
         )
+    _check_table_tells_all(environment, inner)
     table, states = inner.P, int(inner.observation_space.n)
     actions = _DIRECTIONS.get(type(inner).__name__, range(int(inner.action_space.n)))
 

@@ -86,7 +86,7 @@ def assemble(model: Keywords) -> Problem:
             constraints=[row.text for row in rows],
             horizon=horizon,
             x0=scope.x0.tolist(),
-            u_guess=_guess(model.u_guess, horizon, scope.u.numel()),
+            u_guess=_guess(model.u_guess, horizon, labels(scope.u)),
             uses_time=graph.depends(graph.column([*parts.values()]), scope.time),
             has_dt=model.dt is not None,
             has_running_cost=not running_cost.is_zero(),
@@ -169,8 +169,9 @@ def _check_memory(states: int, free: int, integrator: str | None) -> None:
         )
 
 
-def _guess(given: Any, horizon: int, nu: int) -> list[list[float]]:
-    guess = arrays.finite(constants.rows(given_or(given, 0), (horizon,), nu, "u_guess"), "u_guess")
+def _guess(given: Any, horizon: int, controls: list[str]) -> list[list[float]]:
+    given = arrays.by_label(given_or(given, 0), controls, "u_guess")
+    guess = arrays.finite(constants.rows(given, (horizon,), len(controls), "u_guess"), "u_guess")
     return list((guess[:1] if (guess == guess[0]).all() else guess).tolist())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 import runpy
 import site
 import sys
@@ -27,6 +28,15 @@ _INSTALLED = [
         _PACKAGE,
     )
 ]
+_ADVICE = {
+    "null bytes": ". Save the file as UTF-8 text.",
+    "truth value of Relational": ". Python's if, min and max cannot wait for a symbol's value. Use "
+    "sympy's Piecewise, Min and Max.",
+    **dict.fromkeys(
+        ("truth value of a CasADi", "truth value of a numeric MX"),
+        " Use casadi.if_else, fmin and fmax in place of Python's if, min and max.",
+    ),
+}
 # Running a file changes the interpreter's import state.
 _RUNNING = threading.RLock()
 
@@ -41,7 +51,7 @@ def run_model_file(path: Path) -> Any:
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else str(path)
         kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
-        advice = ". Save the file as UTF-8 text." if "null bytes" in str(error) else ""
+        advice = next((text for sign, text in _ADVICE.items() if sign in str(error)), "")
         raise ModelError(f"{place}: {kind}{error}{advice}") from error
     if "model" not in namespace:
         raise ModelError(f"{path} does not bind `model`. End it with `model = Model(...)`.")
@@ -65,11 +75,10 @@ class _UserModuleFinder:
         spec = PathFinder.find_spec(name, path, target)
         if spec is None or spec.origin is None or type(spec.loader) is not SourceFileLoader:
             return None
-        origin = Path(spec.origin).resolve()
-        if any(origin.is_relative_to(folder) for folder in _INSTALLED):
+        if _is_installed(spec.origin):
             return None
         spec.loader = _SourceOnlyLoader(name, spec.origin)
-        self.found[name] = origin
+        self.found[name] = Path(spec.origin).resolve()
         return spec
 
 
@@ -79,6 +88,7 @@ def _fresh_imports(folder: Path) -> Iterator[None]:
     finder = _UserModuleFinder()
     sys.path.insert(0, str(folder))
     sys.path_importer_cache.pop(str(folder), None)
+    hidden = {name: sys.modules.pop(name) for name in _namesakes(folder)}
     sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     try:
         yield
@@ -88,3 +98,19 @@ def _fresh_imports(folder: Path) -> Iterator[None]:
         for name, origin in finder.found.items():
             if origin.is_relative_to(folder):
                 sys.modules.pop(name, None)
+        sys.modules.update(hidden)
+
+
+def _namesakes(folder: Path) -> list[str]:
+    """The caller's own modules that would stand in for a neighbour. Installed ones stay."""
+    neighbours = {module.name for module in pkgutil.iter_modules([str(folder)])}
+    own = {
+        name
+        for name in neighbours - {"__main__"}
+        if (file := getattr(sys.modules.get(name), "__file__", None)) and not _is_installed(file)
+    }
+    return [name for name in list(sys.modules) if name.partition(".")[0] in own]
+
+
+def _is_installed(file: str) -> bool:
+    return any(Path(file).resolve().is_relative_to(folder) for folder in _INSTALLED)

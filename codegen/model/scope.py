@@ -28,7 +28,8 @@ class Scope:
         self.x = self.front_end.declare(model.states, "states", limits.MAX_STATES)
         self.u = self.front_end.declare(model.controls, "controls", limits.MAX_CONTROLS)
         self.history.u = self.u
-        self.x0 = arrays.finite(constants.vector(given_or(model.x0, 0), self.x.numel(), "x0"), "x0")
+        x0 = arrays.by_label(given_or(model.x0, 0), labels(self.x), "x0")
+        self.x0 = arrays.finite(constants.vector(x0, self.x.numel(), "x0"), "x0")
         declared = given_or(model.parameters, ())
         infos, self.parameters = declare_parameters(self.front_end, declared, horizon)
         self.parameter_infos, self.defaults = infos, default_values(infos)
@@ -138,6 +139,7 @@ class Scope:
         return low, high
 
     def _bound(self, given: Any, absent: float, bounded: ca.SX, what: str) -> ca.SX:
+        given = arrays.by_label(given, labels(bounded), what)
         bound = self.front_end.translate([given_or(item, absent) for item in entries(given)], what)
         if bound.numel() not in (1, bounded.numel()):
             raise ModelError(

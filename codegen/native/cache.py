@@ -6,7 +6,8 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
@@ -88,10 +89,28 @@ def is_intact(library: Path) -> bool:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Readers, and processes that have the old file mapped, never see a part of the new one."""
-    unfinished = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
-    try:
+    with _beside(path) as unfinished:
         unfinished.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write a user's file, so that a failure leaves the old one. Links and modes stay."""
+    if path.exists() and not (path.is_file() and os.access(path.resolve().parent, os.W_OK)):
+        yield path  # a pipe or a device, or a file that can only be written in place
+        return
+    with _beside(path.resolve()) as unfinished:
+        yield unfinished
+        if path.exists():
+            shutil.copymode(path, unfinished)
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    """Readers, and processes that have the old file mapped, never see a part of the new one."""
+    unfinished = path.with_name(f".{path.name:.100}.{os.urandom(8).hex()}")
+    try:
+        yield unfinished
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

@@ -131,13 +131,14 @@ class DP(Solver):
         """Roll the policy out from x0. `callback` sees the table's iterations, if any are left."""
         if callback is not None:
             # Checked before the table, which may take long.
-            x0 = None if x0 is None else arrays.vector(x0, self.description.nx, "x0")
+            x0 = None if x0 is None else arrays.named(x0, self.description.states, "x0")
             with self._lock:
                 self._tabulate(callback)
         return super().solve(x0, u_guess, x_guess, t0, check, guess=guess, previous=previous)
 
     def value(self, x: Any) -> Any:
         """The discounted cost-to-go from a state, or from each row of states."""
+        x = arrays.by_label(x, self.description.states, "x")
         nx, given = self.description.nx, arrays.numbers(x, "x")
         is_many = given.shape[1:] == (nx,) or (nx == given.ndim == 1 and len(given) != 1)
         states = arrays.finite(given if is_many else arrays.vector(given, nx, "x"), "x")

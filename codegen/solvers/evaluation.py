@@ -133,7 +133,7 @@ class Evaluator:
         is_needed = about.memory or previous is not None
         earlier = as_states(about, previous) if is_needed else np.empty(0)
         z = np.concatenate(
-            [arrays.vector(x, about.nx, "x"), earlier, arrays.vector(u, about.nu, "u")]
+            [arrays.named(x, about.states, "x"), earlier, arrays.named(u, about.controls, "u")]
         )
         return z, np.concatenate([at_one_stage(about, parameters), arrays.vector(t, 1, "t"), [0]])
 

@@ -32,6 +32,7 @@ class Exchange:
     ) -> None:
         """`sizes` starts with the horizon; `free` is the number of optimised parameters."""
         self._layout = library, description, sizes, free
+        self.description = description
         nx, nu, N = description.nx, description.nu, sizes[0]
         c_sizes, null = loader.pointer(np.array(sizes, np.int64), "int64_t"), loader.ffi().NULL
         scratch = loader.workspace(library.codegen_bytes(null, null), "This solver")
@@ -66,7 +67,7 @@ class Exchange:
         try:
             self._state[:] = x if type(x) is np.ndarray else None
         except (TypeError, ValueError):
-            self._state[:] = arrays.vector(x, len(self._state), what)
+            self._state[:] = arrays.named(x, self.description.states, what)
 
     def set(self, name: str, values: Any) -> None:
         array = np.ascontiguousarray(values, np.float64)

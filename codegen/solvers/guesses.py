@@ -15,10 +15,12 @@ from codegen.solvers.exchange import Exchange
 
 def put_guesses(io: Exchange, u_guess: Any, x_guess: Any) -> tuple[bool, int]:
     """Returns whether there are controls, and the `StateGuess`."""
-    for given, table, name in ((u_guess, io.u, "u_guess"), (x_guess, io.x, "x_guess")):
+    for given, table, names, what in (
+        (u_guess, io.u, io.description.controls, "u_guess"),
+        (x_guess, io.x, io.description.states, "x_guess"),
+    ):
         if given is not None:
-            knots, size = table.shape
-            table[...] = arrays.finite(arrays.rows(given, (knots,), size, name), name)
+            table[...] = arrays.finite(arrays.named_rows(given, (len(table),), names, what), what)
     return u_guess is not None, exchange.NO_STATES if x_guess is None else exchange.STATES
 
 

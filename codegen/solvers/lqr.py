@@ -84,8 +84,8 @@ class LQR(Solver):
     def reference(self) -> Array:
         """(x_ref, the earlier u_ref, u_ref) at each knot."""
         about, N = self.description, self.horizon
-        x = arrays.rows(self.options["x_ref"], (N + 1,), about.nx, "x_ref")
-        u = arrays.rows(self.options["u_ref"], (N + 1, N), about.nu, "u_ref")
+        x = arrays.named_rows(self.options["x_ref"], (N + 1,), about.states, "x_ref")
+        u = arrays.named_rows(self.options["u_ref"], (N + 1, N), about.controls, "u_ref")
         earlier = [u[np.maximum(np.arange(N + 1) - lag, 0), a, None] for a, lag in about.memory]
         return np.hstack([arrays.finite(x, "x_ref"), *earlier, arrays.finite(u, "u_ref")])
 

@@ -17,6 +17,7 @@ def read_previous(about: Description, given: Any) -> Array:
         raise ValueError(
             f"{about.name} has no du_min, du_max or codegen.previous, so previous= has no effect."
         )
+    given = arrays.by_label(given, about.controls, "previous")
     table = arrays.numbers(about.u_guess[0] if given is None else given, "previous")
     if table.ndim == 1 and about.nu == 1:
         table = table[:, None]
@@ -32,6 +33,7 @@ def as_states(about: Description, given: Any) -> Array:
 
 def for_batch(about: Description, given: Any, count: int) -> Array:
     """The same for each item. `given` is for all, or has a leading axis of items."""
+    given = arrays.by_label(given, about.controls, "previous")
     table = None if given is None else arrays.numbers(given, "previous")
     shapes = [(count, about.nu), (count,) * (about.nu == 1) or None]
     if table is None or not (table.ndim == 3 or table.shape in shapes):

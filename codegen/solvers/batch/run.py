@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from codegen import arrays
 from codegen.limits import MAX_THREADS
 from codegen.native import cpu, loader
 from codegen.progress import progress_bar
@@ -40,7 +41,8 @@ def solve_batch(
             f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
             "For Dask, pass client.get_executor()."
         )
-    starts = read_starts(x0s, solver.description.nx)
+    about = solver.description
+    starts = read_starts(arrays.by_label(x0s, about.states, "x0s"), about.nx)
     starts = np.hstack([starts, for_batch(solver.description, previous, len(starts))])
     item_bytes = sum(table.nbytes for table in Outputs.empty(solver, 1))
     loader.check_memory(len(starts) * item_bytes, "The results of this batch", SPLIT_IT)
