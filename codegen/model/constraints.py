@@ -12,6 +12,7 @@ from codegen.errors import ModelError
 from codegen.model.declarations import Soft
 from codegen.model.front_end import Relation, entries
 from codegen.model.graph import column, depends
+from codegen.model.pieces import pieces
 from codegen.model.problem import Constraint, Declared, Span
 from codegen.model.scope import Scope
 
@@ -27,9 +28,9 @@ class Group:
     rows: list[Constraint] = field(default_factory=list)
     cost: ca.SX = field(default_factory=lambda: ca.SX(0))
 
-    def add_hard(self, row: Constraint) -> Declared:
-        self.rows.append(row)
-        return Declared(self.span, len(self.rows) - 1, ca.SX(0))
+    def add_hard(self, *rows: Constraint) -> Declared:
+        self.rows += rows
+        return Declared(self.span, len(self.rows) - len(rows), ca.SX(0), len(rows))
 
     def add_soft(self, row: Constraint, weight: ca.SX, linear: ca.SX) -> Declared:
         broken = row.excess if row.is_equality else ca.if_else(row.excess > 0, row.excess, 0)
@@ -62,7 +63,7 @@ class Constraints:
                     )
                     self.declared.append(group.add_soft(row, weight, linear))
                 else:
-                    self.declared.append(group.add_hard(row))
+                    self.declared.append(group.add_hard(*self._pieces(row)))
                 self.texts.append(row.text)
 
     def add_state_bounds(self, low: ca.SX, high: ca.SX) -> None:
@@ -89,6 +90,11 @@ class Constraints:
         if not is_equality and not depends(right, self._scope.unknowns):
             right = ca.if_else(right > _FAR, _FAR, right)
         return Constraint(left - right, is_equality, text)
+
+    def _pieces(self, row: Constraint) -> list[Constraint]:
+        if row.is_equality:
+            return [row]
+        return [replace(row, excess=piece) for piece in pieces(row.excess, self._scope.unknowns)]
 
     def _group(self, relation: Constraint, is_terminal: bool) -> Group:
         if not depends(relation.excess, self._scope.unknowns):

@@ -42,6 +42,7 @@ class Declared:
     span: Span
     row: int | None  # among the constraints of that span; a quadratic price alone needs none
     slope: ca.SX  # of its quadratic price, in its excess
+    pieces: int = 1  # the rows that it takes, from that one on
 
 
 class Clock(NamedTuple):

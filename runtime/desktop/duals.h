@@ -62,8 +62,10 @@ INLINE void write_interior_duals(double *out, const Interior *ip, const Plan *pl
       *(i < NX_USER ? costate++ : own++) = (double)costate_at(ip, plan, k, i);
     for (int i = 0; i < NROWS; i++) *own++ = (double)AT_KNOT(ip, k, rows[i].y);
 #if NRELATIONS > 0
-    for (int j = 0; j < NRELATIONS; j++)
-      if (relation_row[j] >= 0) multiplier[j] += own[NBOUNDS + relation_row[j] - NROWS];
+    for (int j = 0; j < NRELATIONS; j++) {
+      for (int piece = 0; piece < relation_pieces[j] && relation_row[j] >= 0; piece++)
+        multiplier[j] += own[NBOUNDS + relation_row[j] + piece - NROWS];
+    }
 #endif
   }
 #if NKINKS > 0

@@ -82,7 +82,7 @@ OUTLINE void resize(Interior *ip, const Plan *plan) {
 }
 
 // How far each variable must move: to close the defects, and to meet a row in it alone. `room` is
-// how far it may, by the limits on it.
+// how far it may, by the limits on it. A curved row, whose slope may vanish, tells neither.
 INLINE void measure_demands(real demand[NZ], real room[NZ], const Interior *ip, const Plan *plan) {
   for (int i = 0; i < NX; i++) {
     vreal drift = splat(0);
@@ -92,7 +92,7 @@ INLINE void measure_demands(real demand[NZ], real room[NZ], const Interior *ip, 
   FOR_BLOCKS (plan) {
     const Block *block = &ip->block[first / LANES];
     FOR_ROWS (i, plan) {
-      if (row_start[i + 1] - row_start[i] != 1) continue;
+      if (row_start[i + 1] - row_start[i] != 1 || row_is_curved[i]) continue;
       const int e = row_start[i], j = row_column[e];
       const vreal c = block->rows[i].c, distance = only(block->G[e] != 0, c / vfabs(block->G[e]));
       demand[j] = larger(demand[j], lane_max(is_two_sided(i) ? vfabs(distance) : distance));
