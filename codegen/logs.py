@@ -19,6 +19,7 @@ _HEADER_LINES = 1000  # a board may say much as it boots
 # What a serial monitor puts before each line.
 _TIMESTAMP = re.compile(r"^(?:[\d:.]+ -> |\[[-\d:. T]+\] ?)")
 _DATA_LINE = re.compile(r"\W*\d[\W\deE]*")
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|NV\b|#+[,;\t])")  # and no spreadsheet's error
 _UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\])$")
 _MISSING = re.compile(r"[-+]?(?:nan\S*|1[.,]#(?:ind|[qs]nan)\d*)|#?n/?a|null|none|ovf|-?")
 _WORDS = {"true": "1", "false": "0", "inf": "inf", "+inf": "inf", "-inf": "-inf"}
@@ -125,7 +126,7 @@ def _rows(lines: list[str], separator: str, header: _Row, places: list[int]) -> 
         cells = [cell.lower().replace("−", "-") for cell in _split(line, separator)]
         chosen = [cells[place] if place < len(cells) else "" for place in places]
         is_data = any(c in _WORDS or c.endswith("nan") or _is_number(c) for c in chosen)
-        if not is_data or line.lstrip().startswith("#"):
+        if not is_data or _COMMENT.match(line):
             continue
         if len(cells) <= max(places) and number == last:
             return

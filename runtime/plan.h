@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
   real x[NX_USER];
   real error;  // of its prediction
+  real cost;   // the highest of late, which a plan's may pass only slowly
   int age;     // in steps, since the jump
 } Trusted;
 
@@ -181,6 +182,18 @@ OUTLINE void restore_plan(Plan *plan) {
     memset(plan->knot[k].K, 0, sizeof plan->knot[k].K);
   }
   plan->is_restored = true;
+}
+
+// What a plan would cost that stayed at x, under this one's first control.
+COLD real cost_of_staying(Plan *plan, const real x[NX_USER]) {
+  vreal z[NZ], p[P_SIZE], f[NX], l, last;
+  load_shared(p, plan);
+  load_stage(p, plan, 0);
+  for (int j = 0; j < NZ; j++) z[j] = splat(j < NX_USER ? x[j] : plan->knot[0].z[j]);
+  advance_once(f, &l, z, p, &plan->integrator);
+  load_stage(p, plan, plan->horizon);
+  model_terminal_cost(&last, z, p);
+  return (real)plan->horizon * LANE(l, 0) + LANE(last, 0);
 }
 
 // Roll the plan out from x0 by itself, to tell where it first stops being finite.

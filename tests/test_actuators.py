@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 import codegen
 from codegen import Model, SolveError, previous
+from codegen.derive.angles import angles
 from codegen.embedded.verify import verify
 from tests.exports import Firmware, export
 
@@ -170,6 +171,26 @@ def test_a_wrapped_heading_changes_nothing(name):
         reading = [state[0], (state[1] + math.pi) % (2 * math.pi) - math.pi, state[2]]
         state = lib.next_state(state, solver.control(reading))
     assert_allclose(state, [0, math.pi, 0], atol=0.3 if name == "mppi" else 0.01)
+
+
+TURN = np.linspace(0, 2 * math.pi, 13)
+
+
+@pytest.mark.parametrize(
+    ("cost", "is_angle"),
+    [
+        (sp.sin(x / 2) ** 2, True),
+        (sp.Mod(x + 1, 2 * sp.pi) ** 2, True),
+        (codegen.lookup(x, TURN, np.cos(TURN), periodic=True), True),
+        (sp.sin(x / 2), False),
+        (sp.sin(x) + x**2, False),
+        (sp.Mod(x, 5) ** 2, False),
+        (sp.floor(x / (2 * sp.pi)), False),
+    ],
+)
+def test_an_angle_is_a_state_whose_whole_turn_changes_nothing(cost, is_angle):
+    model = Model(states=x, controls=ax, ode=ax, dt=0.1, horizon=2, stage_cost=cost + ax**2)
+    assert angles(model.problem) == [0] * is_angle
 
 
 def test_float32_tracks_a_sine_after_a_week(tmp_path):

@@ -61,6 +61,84 @@ def test_an_obstacle_dead_ahead_is_passed(name, is_hard):
     assert np.hypot(path[:, 0] - 3, path[:, 1]).min() > 0.49 and path[-1, 0] > 5
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_so_is_one_that_a_sluggish_boat_first_brakes_for(noise):
+    rate = sp.Symbol("rate")
+    model = Model(
+        states=[x, y, heading, v, rate],
+        controls=[u, w],
+        ode=[v * sp.cos(heading), v * sp.sin(heading), rate, u - 0.2 * v**2, 0.5 * v * w - rate],
+        dt=0.4,
+        horizon=25,
+        stage_cost=0.1 * y**2 + (v - 2) ** 2 - 2 * sp.cos(heading) + 2 + 0.1 * u**2 + 0.5 * w**2,
+        u_min=[0, -0.6],
+        u_max=[1.5, 0.6],
+        constraints=[(x - 25) ** 2 + y**2 >= 16],
+        x0=[0, 0, 0, 2, 0],
+        u_guess=[0.8, 0],
+    )
+    lib = codegen.load(model)
+
+    def cost(iterations):
+        gusts = iter(np.random.default_rng(0).normal(0, noise, (60, 5)) * [1, 1, 0.2, 1, 0.3])
+        solver = lib.ilqr()
+        solver.solve()
+        plant = lambda x, u: lib.next_state(x, u) + next(gusts)  # noqa: E731
+        return codegen.simulate(solver, 60, plant=plant, iterations=iterations).cost
+
+    assert cost(1) < 1.15 * cost(None)
+
+
+@pytest.mark.parametrize("burst", [[0.05, 0.03], [0.1, 0.1, 0.1], [1e3, -1e3]])
+def test_a_burst_in_a_state_of_small_units_is_forgotten(burst):
+    """A magnet holds a ball at 8 mm, with a current of 1 A."""
+    model = Model(
+        states=[x, v, y],
+        controls=u,
+        ode=[v, 9.81 - 6.3e-4 * y**2 / x**2, 10 * u - 100 * y],
+        dt=0.003,
+        horizon=30,
+        stage_cost=1e6 * (x - 0.009) ** 2 + 10 * v**2 + 1e-3 * (u - 11) ** 2,
+        terminal_cost=1e7 * (x - 0.009) ** 2 + 1e3 * v**2,
+        u_min=0,
+        u_max=24,
+        x_min=[0.0052, -0.08, None],
+        x_max=[None, 0.08, 1.6],
+        x0=[0.008, 0, 1],
+        u_guess=10,
+    )
+    lib = codegen.load(model)
+    solver, state, wild = lib.ilqr(), lib.x0, dict(enumerate(burst, 8))
+    solver.solve()
+    for step in range(100):
+        state = lib.next_state(state, solver.control([wild.get(step, state[0]), *state[1:]], 1))
+        assert 0.005 < state[0] < 0.012
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [abs(heading) <= 0.08, abs(heading) / w <= 1, codegen.Soft(abs(heading) <= 0.08, 0, 1e4)],
+    ids=["in pieces", "rounded off", "soft"],
+)
+def test_a_limit_on_an_absolute_value_is_as_good_as_two(limit):
+    def crane(*constraints):
+        ode = [v, u, y, -(9.81 * heading + u) / 3]
+        settings = {"dt": 0.2, "horizon": 40, "u_min": -1.5, "u_max": 1.5, "controls": u}
+        settings |= {"parameters": [codegen.Parameter(w, 0.08)], "constraints": constraints}
+        cost = (x - 5) ** 2 + 10 * heading**2 + 0.1 * u**2
+        return codegen.load(Model(states=[x, v, heading, y], ode=ode, stage_cost=cost, **settings))
+
+    solvers = crane(limit).ilqr(), crane(heading <= 0.08, heading >= -0.08).ilqr()
+    one, two = (solver.solve([0.02, 0.2, -0.007, -0.07]) for solver in solvers)
+    assert one.cost == pytest.approx(two.cost, rel=1e-6)
+    scale = 0.08 if limit == (abs(heading) / w <= 1) else 1
+    np.testing.assert_allclose(one.multipliers.sum(), scale * two.multipliers.sum(), rtol=1e-3)
+    hurried, best = (
+        codegen.simulate(s, 70, iterations=n) for s, n in zip(solvers, (1, None), strict=True)
+    )
+    assert hurried.cost < 1.01 * best.cost
+
+
 def table_motor():
     torque = codegen.lookup(y, [-2, -1, 1, 2], [-1.5, -1, 1, 1.5])
     ode = [v, torque / (2 + sp.cos(x)), (u - y - 0.1 * v) / 0.3]

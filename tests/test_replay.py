@@ -160,6 +160,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, kind):
         (CLEAN.replace(".", ","), "utf-8", "line 2 has 5 cells.*decimal commas"),
         (CLEAN.replace("0.1,nan,", "0.1,"), "utf-8", "line 3 has 2 cells"),
         (CLEAN.replace("0.2,", "0.2.1,"), "utf-8", "line 4, t is '0.2.1', which is no number"),
+        (CLEAN.replace("0.2,", "#VALUE!,"), "utf-8", "line 4, t is '#value!'"),
         ("t;theta;speed\n0;1.250;2\n", "utf-8", "'1.250' may have a decimal mark or a thousands"),
         ("t;theta;speed\n0;0.5;2\n1;0,5;2\n", "utf-8", "line 3.*another decimal mark"),
         ("t,theta,speed,theta\n0,1,2,3\n", "utf-8", "more than one column theta"),

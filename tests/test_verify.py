@@ -147,10 +147,11 @@ def test_the_self_test_calls_every_function(real_time):
     [
         (r"sum \+= (knot->K\[a\]\[i\] \* \(x)", r"sum -= \1", "cartpole_feedback"),
         (r"(void cartpole_reset\(.*?\{).*?\}", r"\1}", "differ"),
+        (r"c->shift = true", "c->shift = false", "differ"),
         (r"return c->solver.plan.iterations", "return 0", "reads the plan"),
         (r"\*append\(entry, u, NU\)", "*append(entry, x, NU)", "the log"),
     ],
-    ids=["feedback", "reset", "iterations", "log"],
+    ids=["feedback", "reset", "shift", "iterations", "log"],
 )
 def test_a_fault_in_another_function_fails(real_time, tmp_path, old, new, cause):
     report = verify(edited(real_time("cartpole"), tmp_path, "cartpole.c", old, new), "host")
@@ -170,6 +171,23 @@ def test_a_loop_that_diverges_fails(tmp_path, start, is_held):
     model = Model(states=x, controls=u, ode=x + u, stage_cost=x**2 + 0.01 * u**2, **settings)
     report = verify(export(model, tmp_path), "host")
     assert report.passed == is_held and (is_held or "diverges" in report.failures[0])
+
+
+def test_so_does_one_that_swings_ever_wider(tmp_path):
+    x, v, u = sp.symbols("x v u")
+    settings = {"dt": 0.02, "horizon": 4, "stage_cost": x**2 + u**2, "x0": [0.1, 0]}
+    model = Model(states=[x, v], controls=u, ode=[v, 0.3 * v - 4 * x + u], **settings)
+    assert "diverges" in verify(export(model, tmp_path), "host").failures[0]
+
+
+def test_a_clock_that_loses_its_fraction_fails(tmp_path):
+    export("figure_eight", tmp_path / "a", steps=4)
+    old, new = (
+        r"store_clock\((&c->solver.plan), seconds, fraction",
+        r"store_time(\1, seconds + fraction",
+    )
+    folder = edited(tmp_path / "a", tmp_path / "b", "figure_eight.c", old, new)
+    assert "figure_eight_set_clock" in verify(folder, "host").failures[0]
 
 
 def test_a_loop_that_strays_from_converged_control_fails(real_time, tmp_path):

@@ -45,8 +45,10 @@ class Trajectory:
 
     def write_csv(self, path: Path) -> None:
         controls = [*self.u.tolist(), [""] * self.library.nu][: len(self.t)]
-        digits = 12 if self.library.precision == "float64" else 7
-        times = [float(f"{t:.{digits}g}") for t in self.t]  # 0.15, and not 0.15000000000000002
+        # 0.15, and not 0.15000000000000002. A late start takes the digits that it needs on top.
+        lateness = np.nan_to_num(abs(self.t[0]) / (np.ptp(self.t) or 1))
+        digits = (12 if self.library.precision == "float64" else 7) + int(np.log10(1 + lateness))
+        times = [float(f"{t:.{digits}g}") for t in self.t]
         rows = zip(times, self.x.tolist(), controls, strict=True)
         header = numbered(["t", *self.library.states, *self.library.controls])
         write_csv(path, header, ([t, *x, *u] for t, x, u in rows))

@@ -11,6 +11,7 @@ from codegen.model.problem import Problem
 
 # How much an expression grows with one state, if that is all that a turn of the state does to it.
 _Windings = dict[int, float]
+_PERIODIC = {"sin", "cos", "tan", "floor", "remainder"}
 
 
 def angles(problem: Problem) -> list[int]:
@@ -19,7 +20,7 @@ def angles(problem: Problem) -> list[int]:
     fixed = graph.column([problem.stage_cost, problem.running_cost, problem.terminal_cost, *rows])
     mass = problem.mass
     motion = ca.veccat(mass.matrix.nz[:], mass.forcing) if mass else problem.dynamics
-    if not any(graph.operations(part) & {"sin", "cos", "tan"} for part in (fixed, motion)):
+    if not any(graph.operations(part) & _PERIODIC for part in (fixed, motion)):
         return []
     candidates, turned = set(range(states.numel())), set[int]()
     for part in (fixed, motion):
@@ -36,7 +37,10 @@ def _wind(
     """Drops the candidates that enter otherwise, and notes those that a periodic function takes."""
     replay, found = graph.Replay(expression), list[_Windings]()
     place = {symbol.element_hash(): i for i, symbol in enumerate(states.nonzeros())}
-    for node in replay.nodes:
+    # The sign of these values counts. A half turn only flips that of a sine or a cosine.
+    is_signed = {arg for node in replay.nodes if node.op not in ("sq", "fabs") for arg in node.args}
+    is_signed |= set(replay.outputs)
+    for index, node in enumerate(replay.nodes):
         op, given = node.op, [found[arg] for arg in node.args]
         constants = [
             replay.nodes[arg].value if replay.nodes[arg].op == "const" else 0 for arg in node.args
@@ -48,6 +52,9 @@ def _wind(
             factors = constants[::-1]
         elif op == "div" and constants[1]:
             factors = [1 / constants[1], 0]
+        elif op == "floor" and all(_is_whole(2 * math.pi * w) for w in given[0].values()):
+            factors = [1]
+            turned.update(given[0])
         windings: _Windings = {}
         if op == "input" and (i := place.get(replay.apply(node, []).element_hash())) is not None:
             windings = {i: 1}
@@ -55,11 +62,16 @@ def _wind(
             windings |= {i: windings.get(i, 0) + factor * w for i, w in operand.items()}
         if not factors:
             turns = {"sin": 1, "cos": 1, "tan": 2}.get(op, 0)
+            turns += op in ("sin", "cos") and index not in is_signed
             turns += op == "remainder" and math.isclose(constants[1], 2 * math.pi, rel_tol=1e-12)
             for i, winding in (pair for operand in given for pair in operand.items()):
-                if turns and float(turns * winding).is_integer():
+                if turns and _is_whole(turns * winding):
                     turned.add(i)
                 elif winding:
                     candidates.discard(i)
-        found.append({i: w for i, w in windings.items() if i in candidates})
+        found.append({i: w for i, w in windings.items() if i in candidates and abs(w) > 1e-12})
     return [found[index] for index in replay.outputs]
+
+
+def _is_whole(number: float) -> bool:
+    return math.isfinite(number) and math.isclose(number, round(number), rel_tol=1e-12)

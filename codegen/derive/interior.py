@@ -16,7 +16,7 @@ from codegen.derive.code import ModelCode, Routine, Table
 from codegen.derive.derivatives import FirstOrder
 from codegen.derive.sparse import stored
 from codegen.model.graph import column
-from codegen.model.problem import Problem, Span
+from codegen.model.problem import Constraint, Problem, Span
 
 
 class _Bound(NamedTuple):
@@ -64,6 +64,9 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
         found = [slots[place] for place in zip(*pattern.get_triplet(), strict=True)]
         return Table(f"{name}_place", f"Where each entry of the {name} lies in it.", found)
 
+    is_concave = [0] * (len(bounds) + len(groups[0]))
+    is_concave += [int(_may_be_concave(row, z)) for row in problem.state_constraints]
+    is_concave += [0] * len(groups[2])
     at, F = {"z": z, "p": problem.p}, first.F.entries
     dynamics = problem.dynamics * problem.dt if problem.integrator else problem.dynamics
     is_affine = ca.is_linear(ca.vertcat(dynamics, excess), z)
@@ -74,6 +77,7 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
             "NBOUNDS": len(bounds),
             "NROW_ENTRIES": len(columns),
             "NBEND": bend.nnz(),
+            "HAS_CONCAVE_ROWS": any(is_concave),
             "NKKT": whole.nnz(),
             "NKKT_STAGE": inner.nnz(),
             "NF_ENTRIES": len(F),
@@ -93,6 +97,7 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
             Table("row_is_curved", "Whether each row is not affine.", [
                 *[0] * len(bounds), *map(int, ca.which_depends(excess, z, 2, True))
             ]),
+            Table("row_is_concave", "Whether it may be an obstacle's.", is_concave),
             Table("row_slope", "Each entry of G if it is a constant, and else 0.", [
                 float(entry) if entry.is_constant() else 0.0 for entry in G.nonzeros()
             ], True),
@@ -125,6 +130,13 @@ def interior_code(problem: Problem, first: FirstOrder, curvature: ca.Sparsity | 
             ),
         ],
     )  # fmt: skip
+
+
+def _may_be_concave(row: Constraint, z: ca.SX) -> bool:
+    if row.is_equality or ca.is_linear(row.excess, z):
+        return False
+    diagonal = ca.diag(lower_hessian(row.excess, z)).nonzeros()
+    return not all(entry.is_constant() and float(entry) >= 0 for entry in diagonal)
 
 
 def _diagonal_beside(pattern: ca.Sparsity) -> ca.Sparsity:

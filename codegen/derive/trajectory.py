@@ -84,7 +84,9 @@ def _multipliers(problem: Problem) -> ModelCode:
         {"NRELATIONS": len(declared)},
         [
             Table("relation_row", "The constraint of each relation, or -1.", rows),
-            Table("relation_pieces", "How many it has from there on.", [d.pieces for d in declared]),
+            Table(
+                "relation_pieces", "How many it has from there on.", [d.pieces for d in declared]
+            ),
             Table("relation_span", "The knots at which it holds.", [int(d.span) for d in declared]),
         ],
         [Routine("model_soft_slopes", comment, slopes, {"z": problem.z, "p": problem.p})],

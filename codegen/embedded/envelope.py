@@ -13,9 +13,16 @@ from codegen.embedded.parts import Core, Request
 from codegen.embedded.recording import Recording
 from codegen.embedded.rounding import scale_of
 from codegen.errors import SolveError
+from codegen.solvers.base import Solver
+from codegen.solvers.evaluation import Evaluator
 
 # A loop may take another way round, so each state has this many times its range on either side.
 _MARGIN = 2
+# A loop diverges if its state and its cost grow each time that its length doubles up to this, the
+# cost at last by this factor. Time alone may drive a cost up, though hardly as fast.
+_LONG_RUN = 1600
+_GROWTH, _GROWTH_WITH_TIME = 3, 100
+_AT_REST, _OVERFLOW = 1e-6, 1e12
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Envelope:
     low: Array
     high: Array
     cost: float
+    diverges: bool  # the desktop's own, when it goes on for much longer
 
 
 def find_envelope(core: Core, recording: Recording, request: Request) -> Envelope:
@@ -37,4 +45,27 @@ def find_envelope(core: Core, recording: Recording, request: Request) -> Envelop
     states = np.vstack([loop[0].x, found.next_x[np.isfinite(found.next_x).all(axis=1)]])
     margin = _MARGIN * scale_of(np.ptp(states, axis=0, keepdims=True))
     cost = 2 * np.nanmax(found.cost) - np.nanmin(found.cost) if core.compares_cost else -np.inf
-    return Envelope(len(loop), states.min(axis=0) - margin, states.max(axis=0) + margin, cost)
+    low, high = states.min(axis=0) - margin, states.max(axis=0) + margin
+    return Envelope(len(loop), low, high, cost, _diverges(core.reference(), recording))
+
+
+def _diverges(solver: Solver, recording: Recording) -> bool:
+    start, model = recording.loop[0].x, Evaluator(solver.source)
+    x, t, sizes = start, 0.0, []
+    for _ in range(_LONG_RUN):
+        previous = solver.previous if solver.description.depth else None
+        try:
+            u = solver.control(x, None, t)
+        except SolveError as error:
+            u = error.control
+        stage = model.values(x, u, solver.planned_parameters, t, previous=previous)
+        if not np.abs((stage.f - x) / recording.x_scale).max() > _AT_REST:  # or not finite
+            return False
+        x, t = stage.f, t + float(stage.dt)
+        if np.abs(x).max() > _OVERFLOW * (1 + np.abs(start).max()):
+            return True
+        sizes.append([np.abs((x - start) / recording.x_scale).max(), stage.l])
+    peaks = np.maximum.accumulate(sizes) - [0, min(cost for _, cost in sizes)]
+    quarter, half, whole = (peaks[_LONG_RUN // share - 1] for share in (4, 2, 1))
+    growth = _GROWTH_WITH_TIME if solver.description.uses_time else _GROWTH
+    return bool((half > 1.5 * quarter).all() and (whole > [1.5, growth] * half).all())

@@ -33,6 +33,7 @@ _QUANTITIES = (
     "what a function that reads the plan returns",
     "the plan after {name}_reset",
     "a row of the log",
+    "the time after {name}_set_clock",
 )
 # `Quantity` in the self-test goes on with these.
 _VERDICTS = (

@@ -52,7 +52,8 @@ INLINE Status begin_control(Solver *s, const real reading[NX_USER], bool shift, 
     unwrap_angles(plan, reading);
     screen_reading(plan, reading);
   }
-  if (!plan->is_usable && !is_prepared) solver_restart(s), trust_reading(plan, reading, 0);
+  if (!plan->is_usable && !is_prepared)
+    solver_restart(s), trust_reading(plan, reading, 0), plan->trusted.cost = 0;
   real x[NX_MODEL];
   recall(x, plan, reading);
   return begin(s, x);

@@ -8,6 +8,11 @@
 // One distance is far beyond another at this ratio, or at the second where the cost leapt too.
 #define FAR_BEYOND 30
 #define BEYOND 3
+// The usual cost follows the plans' by at most these factors a step. A state is far better than
+// another if it is this many times cheaper.
+#define COST_FADE REAL(0.9)
+#define COST_RISE REAL(1.5)
+#define CHEAPER 10
 
 // The model repeats with each whole turn of these states, so the plan may follow the reading's.
 INLINE void unwrap_angles(Plan *plan, const real x[NX_USER]) {
@@ -26,7 +31,7 @@ INLINE void unwrap_angles(Plan *plan, const real x[NX_USER]) {
 
 OUTLINE real distance(const real x[NX_USER], const real y[NX_USER]) {
   real sum = 0;
-  for (int i = 0; i < NX_USER; i++) sum += magnitude(x[i] - y[i]);
+  UNROLL_BY(1) for (int i = 0; i < NX_USER; i++) sum += magnitude(x[i] - y[i]);
   return sum;
 }
 
@@ -34,6 +39,15 @@ OUTLINE real distance(const real x[NX_USER], const real y[NX_USER]) {
 INLINE void trust_reading(Plan *plan, const real x[NX_USER], real error) {
   copy(plan->trusted.x, x, NX_USER);
   plan->trusted.error = error, plan->trusted.age = 0;
+}
+
+// Distances mix the states' units, so the cost has a say too: whether it leapt some steps ago, and
+// x is now far better than the plan expects.
+INLINE bool has_cost_come_back(Plan *plan, const real x[NX_USER]) {
+  const real cost = magnitude(plan->cost), usual = plan->trusted.cost;
+  plan->trusted.cost = usual > 0 ? clamp(cost, COST_FADE * usual, COST_RISE * usual) : cost;
+  return cost > FAR_BEYOND * usual && usual > 0 &&
+         cost_of_staying(plan, plan->knot[0].z) > CHEAPER * magnitude(cost_of_staying(plan, x));
 }
 
 // A wrong reading cannot be told from a jump until the state comes back. If it comes back to the
@@ -53,10 +67,11 @@ INLINE void screen_reading(Plan *plan, const real x[NX_USER]) {
   const real usual = trusted->error + distance(predicted, trusted->x) + rounding;
   const bool is_suspect = trusted->age > 0 || off_plan > FAR_BEYOND * usual;
   const real off_trusted = smaller(distance(x, trusted->x), size) + rounding;
+  const bool is_back = has_cost_come_back(plan, x);
 
   if (plan->has_fallback && off_plan > (has_leapt ? BEYOND : FAR_BEYOND) * off_fallback)
     restore_plan(plan);
-  else if (is_suspect && off_plan > FAR_BEYOND * off_trusted) plan->is_usable = false;
+  else if (is_back || (is_suspect && off_plan > FAR_BEYOND * off_trusted)) plan->is_usable = false;
   else if (is_suspect && trusted->age++ < plan->horizon) return;
   trust_reading(plan, x, smaller(off_plan, off_fallback));
 }

@@ -47,16 +47,20 @@ INLINE real reduce_far_angle(real *quarters, real angle) {
   return (angle < 0) != (past != 0) ? -rest : rest;
 }
 
+typedef struct {
+  vreal quarters, rest;
+} Reduced;
+
 // Reduces the lanes beyond the limit. It calls nothing, so the compiler knows which registers
 // survive it, and its callers need not keep their values in memory.
-COLD void reduce_far_angles(vreal *quarters, vreal *angles, real limit) {
+COLD Reduced reduce_far_angles(vreal angles, real limit) {
+  Reduced found = {splat(0), angles};
   for (int lane = 0; lane < LANES; lane++) {
-    const real angle = LANE(*angles, lane);
-    LANE(*quarters, lane) = 0;
-    if (magnitude(angle) > limit && is_finite(angle)) {
-      LANE(*angles, lane) = reduce_far_angle(&LANE(*quarters, lane), angle);
-    }
+    const real angle = LANE(angles, lane);
+    if (magnitude(angle) > limit && is_finite(angle))
+      LANE(found.rest, lane) = reduce_far_angle(&LANE(found.quarters, lane), angle);
   }
+  return found;
 }
 
 #endif

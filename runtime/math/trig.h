@@ -41,10 +41,8 @@ typedef struct {
 INLINE QuarterTurns count_quarter_turns(vreal x) {
   vreal rounder = splat(ROUNDER);
   if (RARELY(any_less(splat(NEAR_ANGLE), vfabs(x)))) {
-    vreal quarters, reduced = x;
-    reduce_far_angles(&quarters, &reduced, NEAR_ANGLE);
-    x = reduced;
-    rounder += quarters;
+    const Reduced reduced = reduce_far_angles(x, NEAR_ANGLE);
+    x = reduced.rest, rounder += reduced.quarters;
   }
   const vreal rounded = x * (1 / HALF_PI) + rounder, k = rounded - rounder;
   const vreal rough = less_multiple(less_multiple(x, k, HALF_PI_1), k, HALF_PI_2);

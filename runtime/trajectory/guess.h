@@ -16,14 +16,8 @@ INLINE real cost_constants(const Plan *plan) {
 }
 
 // Whether a rollout costs far more than staying at its start would, as when a system falls over.
-COLD bool has_fallen(Plan *plan) {
-  vreal z[NZ], p[P_SIZE], f[NX], l, last;
-  load_shared(p, plan);
-  load_block(z, p, plan, 0, 0);
-  advance_once(f, &l, z, p, &plan->integrator);
-  load_stage(p, plan, plan->horizon);
-  model_terminal_cost(&last, z, p);
-  const real staying = (real)plan->horizon * LANE(l, 0) + LANE(last, 0);
+INLINE bool has_fallen(Plan *plan) {
+  const real staying = cost_of_staying(plan, plan->knot[0].z);
   return plan->cost - staying > (FALLEN - 1) * magnitude(staying);
 }
 

@@ -152,6 +152,9 @@
 #define GAP_OVER_DECREMENT REAL(100.0)
 #define ELASTICITY REAL(1e-5)  // delta over the compliance
 #define LAST_REGULARISATION REAL(2e-4)  // before none, and the same in both precisions
+// After this many steps that end against an obstacle, controls lean by this share of their size.
+#define BLOCKED_STEPS 3
+#define LEAN REAL(0.2)
 #define NO_STAKE REAL(1e-20)  // at rest on a cost of zero
 #define IDLE REAL(1e-6)       // a control that moves this little beside others may be on a ridge
 #define REAL_TIME_PENALTY REAL(1e4)

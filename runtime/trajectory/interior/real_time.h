@@ -72,6 +72,29 @@ INLINE bool is_on_ridge(const Interior *ip, const Plan *plan) {
   return most > IDLE && least < IDLE * most;
 }
 
+// Whether the plan ends against an obstacle, and costs more than the last one.
+INLINE bool is_blocked(const Interior *ip, const Plan *plan) {
+  bool presses = false;
+  for (int i = NBOUNDS; i < NROWS && HAS_CONCAVE_ROWS; i++) {
+    const real y = AT_KNOT(ip, plan->horizon, rows[i].y), s = AT_KNOT(ip, plan->horizon, rows[i].s);
+    presses |= row_is_concave[i] && y * ip->delta[i] > ELASTICITY * s;
+  }
+  return presses && plan->cost > plan->fallback_cost;
+}
+
+// Head-on, the slope to either side is all but zero, and would take many steps to grow. So
+// linearise about a plan whose controls lean farther the way that they do.
+COLD void lean_aside(const Interior *ip, Plan *plan) {
+  for (int a = 0; a < NU; a++) {
+    real lean = 0;
+    for (int k = 0; k < plan->horizon; k++)
+      lean += plan->knot[k].z[NX + a] - plan->knot[k].guess[a];
+    const real move = (lean < 0 ? -LEAN : LEAN) * ip->size.of[NX + a];
+    for (Knot *knot = plan->knot; knot < plan->knot + plan->horizon; knot++)
+      knot->z[NX + a] = clamp(knot->z[NX + a] + move, knot->u_min[a], knot->u_max[a]);
+  }
+}
+
 // Choose the next step's regularisation and barrier. In a quiet loop the barrier falls away.
 INLINE void adapt_real_time(Interior *ip, const Plan *plan, bool is_solved, real stake) {
   const real old = ip->regularisation;
@@ -102,6 +125,8 @@ OUTLINE Status real_time_iteration(Interior *ip, Plan *plan) {
   ip->step_size = search_rollouts(ip, plan, solved);
   if (!is_finite(plan->cost)) return find_not_finite(plan, plan->knot[0].z);
 
+  ip->blocked_steps =
+      solved == STATUS_CONVERGED && is_blocked(ip, plan) ? ip->blocked_steps + 1 : 0;
   ip->residual = (ip->gap_share * scales.stake + ip->decrement) / cost_at_stake(ip, plan);
   adapt_real_time(ip, plan, solved == STATUS_CONVERGED, scales.stake);
   const real tolerance = tolerance_of(&ip->options);
@@ -126,7 +151,7 @@ INLINE void enter_real_time(Interior *ip, const Plan *plan, bool is_warm) {
   ip->regularisation = is_warm ? RETRY_REGULARISATION : FIRST_REGULARISATION;
   if (EVERY_CONTROL_COSTS) ip->regularisation = 0;
   ip->gap_share = REAL_TIME_GAP, ip->error.excess_cost = 0;
-  ip->keeps_widths = ip->is_on_ridge = false;
+  ip->keeps_widths = ip->is_on_ridge = false, ip->blocked_steps = 0;
   ip->was_convex = true, ip->curving = CONVEX_HESSIAN;
 }
 
@@ -134,7 +159,10 @@ OUTLINE void begin_real_time(Interior *ip, Plan *plan, bool has_states, bool is_
   if (!is_warm || !ip->was_real_time) enter_real_time(ip, plan, is_warm);
   if (is_far || plan->is_changed) ip->gap_share = REAL_TIME_GAP;
   if (ip->is_on_ridge) perturb_by_sizes(ip, plan);
-  if (has_states && !is_far && !ip->is_on_ridge) return;
+  const bool is_stuck =
+      HAS_CONCAVE_ROWS && ip->blocked_steps >= BLOCKED_STEPS * plan->iterations_allowed;
+  if (is_stuck) lean_aside(ip, plan);
+  if (has_states && !is_far && !ip->is_on_ridge && !is_stuck) return;
   if (!follow_dynamics(plan, 0) || (!has_states && (!adopt_plan(ip, plan) || has_fallen(plan))))
     hold_start(plan);
 }

@@ -125,6 +125,7 @@ typedef struct {
   real most_residual;
   real constants;  // in the cost
   int gauss_newton_steps;
+  int blocked_steps;  // in a row, of real time
   bool is_shooting;  // singly, so that there are no defects
   bool has_multipliers, keeps_widths, was_real_time, is_on_ridge;
   // The last step.
