@@ -11,7 +11,7 @@ from codegen.model.problem import Problem
 
 # How much an expression grows with one state, if that is all that a turn of the state does to it.
 _Windings = dict[int, float]
-_PERIODIC = {"sin", "cos", "tan", "floor", "remainder"}
+_PERIODIC = {"sin", "cos", "tan", "floor", "remainder", "fmod"}
 
 
 def angles(problem: Problem) -> list[int]:
@@ -63,7 +63,9 @@ def _wind(
         if not factors:
             turns = {"sin": 1, "cos": 1, "tan": 2}.get(op, 0)
             turns += op in ("sin", "cos") and index not in is_signed
-            turns += op == "remainder" and math.isclose(constants[1], 2 * math.pi, rel_tol=1e-12)
+            turns += op in ("remainder", "fmod") and math.isclose(
+                constants[1], 2 * math.pi, rel_tol=1e-12
+            )
             for i, winding in (pair for operand in given for pair in operand.items()):
                 if turns and _is_whole(turns * winding):
                     turned.add(i)

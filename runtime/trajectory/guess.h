@@ -71,7 +71,7 @@ INLINE bool should_perturb(const Aside *aside, const Plan *plan, Status status) 
 }
 
 // Nothing is known of the sizes yet, since the model has no value or slope at the guess. The last
-// try under a root starts from the middle of the bounds, since an integrator may overdraw a trickle.
+// try under a root is from the middle of the bounds, since an integrator may overdraw a trickle.
 COLD void perturb_singular_guess(Aside *aside, Plan *plan) {
   const Knot *first = plan->knot;
   const real share = ESCAPE * (real)++aside->perturbations;

@@ -145,7 +145,7 @@
 // Constraints on the controls alone hold whatever the budget, so for them it need only be near.
 #define HAS_ONLY_LIMITS (NLIMITS > 0 && NG == NPURE_LIMITS && EVERY_CONTROL_COSTS && NKINKS == 0)
 #define QP_ITERATIONS (HAS_ONLY_LIMITS ? 5 : 16)
-#define ENOUGH_QP_STEPS 3
+#define ENOUGH_QP_STEPS 3  // before a QP may leave its far end to the next step
 #define REAL_TIME_GAP REAL(1e-2)  // the duality gap, over the cost at stake
 // In a quiet loop the gap falls, by this factor a step and to this many times the step's decrement.
 #define GAP_SHRINK REAL(0.1)
@@ -160,9 +160,11 @@
 #define REAL_TIME_PENALTY REAL(1e4)
 #define WILD_MULTIPLIER REAL(1e4)  // one that is worth this many times the cost starts from zero
 #define JUMP REAL(3.0)             // a state this far from its prediction needs a new rollout
-// A Newton step this short is jammed on the limits, and a higher barrier frees it.
+// The barrier rises after a Newton step this short, up to a limit, and drops after a full one.
 #define JAMMED_STEP REAL(0.3)
 #define JAM_RAISE REAL(3.0)
+#define MOST_JAM_RAISE REAL(100.0)
+#define JAM_DROP REAL(10.0)
 #define CLEAR_GAIN REAL(0.02)  // of the duality gap, which a shorter step must win by
 #define MERIT_WEIGHT REAL(1.5)     // the price of a violation, over its multiplier
 #define FIRST_STAGE_WEIGHT REAL(30.0)  // on that price

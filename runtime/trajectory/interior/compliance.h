@@ -89,8 +89,8 @@ OUTLINE void find_scales(Scales *scales, Interior *ip, const Plan *plan) {
   for (int i = 0; i < NROWS; i++) {
     real reach = 0;
     FOR_ENTRIES (e, i) {
-      if (IS_CURVED)
-        ip->size.entry[e] = row_slope[e] != 0 ? magnitude(row_slope[e]) : largest_entry(ip, plan, e);
+      const real constant = magnitude(row_slope[e]);
+      if (IS_CURVED) ip->size.entry[e] = constant > 0 ? constant : largest_entry(ip, plan, e);
       reach += ip->size.entry[e] * scales->spread[row_column[e]];
     }
     scales->compliance[i] = reach * reach > 0 ? reach * reach : 1;

@@ -180,8 +180,8 @@ INLINE bool is_in_block(int span, int first, int horizon) {
 #define HOT_ENTRY(block, e) ((block)->G[e])
 #endif
 #define FOR_HOT_ENTRIES(e, i) UNROLL_ROWS FOR_ENTRIES (e, i)
-// Vectors gain too little from that to pay for the compiling, where no entries are involved. Scalars
-// take the rows span by span, which tests each span once.
+// Vectors gain too little from that to pay for the compiling, where no entries are involved.
+// Scalars take the rows span by span, which tests each span once.
 #if LANES == 1 && UNROLLS_ROWS
 #define FOR_HOT_ROWS(i, plan) \
   UNROLL_ROWS for (int span = SPAN_CONTROLS; span <= SPAN_END; span++) \

@@ -122,6 +122,12 @@ OUTLINE bool keeps_near_rows(const Interior *ip, const Plan *plan) {
   return true;
 }
 
+// A short step is jammed on the limits, and a higher barrier frees it. Then it goes back to mu.
+INLINE void unjam(Interior *ip, real alpha, real mu) {
+  if (alpha < JAMMED_STEP) ip->mu = smaller(JAM_RAISE * ip->mu, MOST_JAM_RAISE * mu);
+  else if (alpha > GOOD_STEP) ip->mu = larger(mu, ip->mu / (alpha == 1 ? JAM_DROP : JAM_RAISE));
+}
+
 // Returns STATUS_CONVERGED after a full step, STATUS_MAX_ITERATIONS if the budget ends before that,
 // and STATUS_NOT_CONVEX if the last factorisation failed, which leaves no step. Where the whole
 // problem is a QP, the next steps go on with the same one, and can see to its far end.
@@ -140,15 +146,15 @@ OUTLINE Status solve_subproblem(Interior *ip, Plan *plan) {
       continue;
     }
     const Lengths length = expand_step(ip, plan);
+    const bool is_full = length.primal == 1 && length.dual == 1, is_timid = ip->mu > JAM_DROP * mu;
     const bool is_enough =
         IS_QP && IS_CURVED && count + 1 >= ENOUGH_QP_STEPS && keeps_near_rows(ip, plan);
     step_rows(ip, plan, length);
-    if (length.primal < JAMMED_STEP) ip->mu *= JAM_RAISE;
-    else if (length.primal > GOOD_STEP) ip->mu = larger(mu, ip->mu / JAM_RAISE);
-    alpha = larger(length.primal, SMALLEST), status = STATUS_MAX_ITERATIONS;
-    if (follow_bends(ip, plan, alpha) && alpha == 1 && length.dual == 1) status = STATUS_CONVERGED;
-    if (is_enough) status = STATUS_CONVERGED;
-    if (status == STATUS_CONVERGED && !plan->spends_budget) break;
+    unjam(ip, length.primal, mu);
+    alpha = larger(length.primal, SMALLEST);
+    const bool is_solved = (follow_bends(ip, plan, alpha) && is_full) || is_enough;
+    status = is_solved ? STATUS_CONVERGED : STATUS_MAX_ITERATIONS;
+    if (is_solved && !is_timid && !plan->spends_budget) break;
   }
   return status;
 }

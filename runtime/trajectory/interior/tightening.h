@@ -38,7 +38,8 @@ INLINE vreal margin_of(const Interior *ip, const Row *r, int i, int first) {
 }
 
 // `at_limit` is the slack that the barrier gives a row at its limit.
-INLINE void tighten_row(Interior *ip, const Plan *plan, int i, const real drift[NZ], real at_limit) {
+INLINE void tighten_row(Interior *ip, const Plan *plan, int i, const real drift[NZ],
+                        real at_limit) {
   real moved = 0;
   FOR_ENTRIES (e, i) moved += ip->size.entry[e] * drift[row_column[e]];
   ip->margin[i] = smaller(MARGIN_DRIFTS * moved, WIDEST_MARGIN * at_limit);
