@@ -231,6 +231,10 @@ def main() -> None:
                 for part in pool.map(partial(check, precision=precision), chunks)
                 for each in part
             ]
+        if wrong := [
+            s for s, (outcome, _, _) in zip(seeds, found, strict=True) if "wrong" in outcome
+        ]:
+            print(f"Wrongly converged in {precision}: the seeds {wrong[:100]}")
         counts = Counter(outcome for outcome, _, _ in found)
         refusals = [(status, its) for outcome, status, its in found if outcome == "refused"]
         named = [iterations for status, iterations in refusals if status == "infeasible"]

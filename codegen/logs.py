@@ -163,7 +163,7 @@ def _numbers(rows: list[_Row], names: list[str], separator: str) -> Array:
         k, index = max(errors)
         cell = rows[k].cells[index]
         cause = (
-            "has another decimal mark than the lines above" if _is_number(cell) else "is no number"
+            "has another decimal mark than the cells before" if _is_number(cell) else "is no number"
         )
         raise ValueError(f"in line {rows[k].line}, {names[index]} is '{cell:.40}', which {cause}.")
     first, *others = tables.values()

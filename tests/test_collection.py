@@ -79,3 +79,9 @@ def test_random_convex_problems_have_daqps_optimum_or_are_refused(precision):
     ]
     named = [iterations for status, iterations in refused if status == "infeasible"]
     assert len(named) > 0.9 * len(refused) > 100 and np.median(named) <= 50
+
+
+def test_a_cost_that_rounding_leaves_open_is_not_called_converged():
+    """These are all but infeasible, so their multipliers magnify float32's last digit."""
+    found = convex.check([522455, 523894, 797051, 799043, 899939], "float32")
+    assert {verdict for verdict, _, _ in found} <= {"solved", "failed"}

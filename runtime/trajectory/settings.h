@@ -94,6 +94,12 @@
 // A soft row keeps this share of its rounding from its limit, or its price would magnify that.
 #define BACKOFF REAL(0.125)
 
+// What rounding may leave open of a converged cost, over the tolerance's square root. It is a share
+// of the cost, or of this share of what is at stake if that is more.
+#define UNRESOLVED REAL(2.0)
+#define RESOLVED_STAKE REAL(0.1)
+#define LAST_DIGIT REAL(0.0625)  // the usual error of a stored value, over ROUNDING
+
 // The regularisation, as in [WB]. It starts high, since without multipliers a linear cost has no
 // curvature to limit a step.
 #define FIRST_REGULARISATION REAL(1.0)

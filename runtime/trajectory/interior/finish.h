@@ -94,6 +94,27 @@ INLINE void clear_held_gains(Plan *plan) {
   }
 }
 
+// Rows and defects need only hold to their rounding. That leaves the cost open if their multipliers
+// are huge, as where the problem is all but infeasible.
+OUTLINE bool is_cost_resolved(Interior *ip, const Plan *plan) {
+  vreal worth = splat(0);
+  FOR_BLOCKS (plan) {
+    const Block *block = &ip->block[first / LANES], *after = block_after(ip, plan, first);
+    for (int i = 0; i < NX_MODEL; i++) {
+      const vreal costate = shift_lanes(block->costate[i], after->costate[i]);
+      const vreal open = vlarger(vfabs(block->defect[i]), LAST_DIGIT * ROUNDING * vfabs(block->z[i]));
+      worth += only(knots_from(first) < (real)plan->horizon, vfabs(costate) * open);
+    }
+    FOR_ROWS (i, plan) {
+      const Row *r = &block->rows[i];
+      const vreal open = vlarger(vfabs(r->c), splat(LAST_DIGIT * ip->size.row_rounding[i]));
+      worth += only(r->limit > LARGEST, vfabs(r->y) * open);
+    }
+  }
+  const real size = larger(magnitude(plan->cost), RESOLVED_STAKE * ip->size.stake);
+  return lane_sum(worth) <= UNRESOLVED * square_root(tolerance_of(&ip->options)) * size;
+}
+
 OUTLINE Status interior_finish(Interior *ip, Plan *plan, Status status) {
   if (is_failure(status)) return ip->has_multipliers = false, status;
   const bool is_early = status != STATUS_CONVERGED && status != STATUS_INFEASIBLE;
@@ -105,7 +126,7 @@ OUTLINE Status interior_finish(Interior *ip, Plan *plan, Status status) {
   if (is_early && ip->options.intervals == 1 && !follow_dynamics(plan, 0)) store_iterate(ip, plan);
   const bool breaks_row = settle_plan(ip, plan);
   if (!is_finite(plan->cost)) return find_not_finite(plan, plan->knot[0].z);
-  if (status == STATUS_CONVERGED) return status;
+  if (status == STATUS_CONVERGED) return is_cost_resolved(ip, plan) ? status : STATUS_STALLED;
   if (!breaks_row) return is_early ? status : STATUS_STALLED;
   return is_early ? STATUS_CONSTRAINT_VIOLATED : status;
 }
