@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import sympy as sp
 
-from benchmarks.loops.problems import LOOPS
+from benchmarks.firmware import LOOP_BUDGETS, measure_loop
 from codegen import Model
 from codegen.embedded.targets import find_target
 from codegen.embedded.verify import verify
@@ -99,21 +99,9 @@ def test_the_cartpole_keeps_its_budget_at_any_angle_and_after_kicks(cortex_m, re
     assert report.passed and 30_000 < report.instructions <= 50_000
 
 
-@pytest.mark.parametrize(("name", "budget"), [("motor", 25_000), ("linear_quadrotor", 350_000)])
-def test_a_constrained_loop_keeps_its_budget(cortex_m, tmp_path, name, budget):
-    loop = LOOPS[name]()
-    export(loop.model(), tmp_path / "a", name="m", options={"max_iterations": 1}, steps=1)
-    goals = str([*loop.goals]).replace("[", "{").replace("]", "}")
-    body = f"""
-      float x[] = {{{str(loop.keywords["x0"])[1:-1]}}}, u[M_NU];
-      m_init(&solver), m_set_max_iterations(&solver, 100), m_control(&solver, x, u);
-      m_set_max_iterations(&solver, 1);
-      for (int k = 0; k < {loop.steps}; k++) {{
-        {f"m_set_goal(&solver, (float[][2]){goals}[k / 50]);" if loop.goals else ""}
-        MEASURED(found.wrong += m_control(&solver, x, u) > M_CONSTRAINT_VIOLATED);
-        m_next_state(&solver, x, u, x);
-      }}"""
-    report = verify(with_replay(tmp_path / "a", tmp_path / "b", "m", body), "cortex-m4f")
+@pytest.mark.parametrize(("name", "budget"), LOOP_BUDGETS.items())
+def test_a_constrained_loop_keeps_its_budget(cortex_m, name, budget):
+    report = measure_loop(name, "cortex-m4f")
     assert report.passed and budget / 2 < report.instructions <= budget
 
 

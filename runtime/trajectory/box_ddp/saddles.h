@@ -52,7 +52,7 @@ COLD bool leave_saddle(Solver *s) {
   if (!is_worse(s->progress.cost_before_nudge, plan->cost, &s->options)) return false;
   s->progress.cost_before_nudge = plan->cost;
   nudge_controls(s, plan->cost);
-  return adopt_rollout(s, plan->knot[0].z, SHOOT_SINGLE, INFINITE);
+  return adopt_rollout(s, plan->knot[0].z, SHOOT_SINGLE);
 }
 
 #endif

@@ -33,7 +33,8 @@ INLINE bool is_stationary(Solver *s) {
 // One iteration. Returns STATUS_CONVERGED at a stationary point.
 INLINE Status descend(Solver *s) {
   Progress *progress = &s->progress;
-  const Status status = find_step(s);
+  const Status status = MULTIPLE_SHOOTING && progress->has_step ? STATUS_RUNNING : find_step(s);
+  progress->has_step = false;
   if (status != STATUS_RUNNING) return status;
   s->plan.iterations++;
   line_search(s);
@@ -91,7 +92,7 @@ INLINE bool goes_back_to_guess(Solver *s, Status status) {
   restore_plan(&s->plan);
   progress->is_single = true, progress->setbacks = progress->poor_steps = 0, s->mu = 0;
   progress->cost_before_nudge = INFINITE;
-  return adopt_rollout(s, s->plan.knot[0].z, SHOOT_NOT, INFINITE);
+  return adopt_rollout(s, s->plan.knot[0].z, SHOOT_NOT);
 }
 
 #if INTERIOR
@@ -108,7 +109,10 @@ OUTLINE Status solver_iterate(Solver *s) {
 #if INTERIOR
   if (s->progress.is_handed_over) return interior_iterate(&s->interior, &s->plan);
 #endif
-  if (s->progress.has_fallen) return catch_fall(s);
+  if (s->progress.has_fallen) {
+    const Status status = catch_fall(s);
+    if (!(MULTIPLE_SHOOTING && s->progress.has_step)) return status;
+  }
 #if REUSES_GAINS
   if (iterate_on_old_gains(s)) return STATUS_RUNNING;
 #endif

@@ -5,11 +5,12 @@
 #include "trajectory/box_ddp/forward.h"
 #include "trajectory/box_ddp/regularisation.h"
 
-// Roll the plan out from x0 with no step, and adopt the result if its merit is below `to_beat`.
-OUTLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting, real to_beat) {
+// Roll the plan out from x0 with a step of length alpha, and adopt that if its merit is lower.
+OUTLINE bool adopt_step(Solver *s, const real x0[NX], real alpha, Shooting shooting, real to_beat) {
   Merits merits;
-  for (int k = 0; k < s->plan.horizon; k++) memset(s->step[k].k, 0, sizeof s->step[k].k);
-  roll_out(&merits, s, x0, splat(0), shooting);
+  for (int k = 0; k < s->plan.horizon && alpha == 0; k++)
+    memset(s->step[k].k, 0, sizeof s->step[k].k);
+  roll_out(&merits, s, x0, splat(alpha), shooting);
   const real found = merit_in_lane(&merits, 0);
   if (!is_finite(found) || found >= to_beat) return false;
   s->has_defects = true;  // so that they are set afresh
@@ -18,11 +19,15 @@ OUTLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting, real
   return true;
 }
 
+INLINE bool adopt_rollout(Solver *s, const real x0[NX], Shooting shooting) {
+  return adopt_step(s, x0, 0, shooting, INFINITE);
+}
+
 // Move the controls off a point where the model has no value or slope, until their rollout has one.
 COLD bool escape(Solver *s, const real x0[NX], Shooting shooting) {
   while (s->aside.perturbations < MOST_ESCAPES) {
     perturb_singular_guess(&s->aside, &s->plan);
-    if (adopt_rollout(s, x0, shooting, INFINITE)) return true;
+    if (adopt_rollout(s, x0, shooting)) return true;
   }
   restore_plan(&s->plan);
   return false;
@@ -31,7 +36,7 @@ COLD bool escape(Solver *s, const real x0[NX], Shooting shooting) {
 COLD Status start_cold(Solver *s, const real x0[NX]) {
   Plan *plan = &s->plan;
   const Shooting shooting = s->guess == GUESS_CONTROLS ? SHOOT_SINGLE : SHOOT_NOT;
-  bool is_rolled = adopt_rollout(s, x0, shooting, INFINITE);
+  bool is_rolled = adopt_rollout(s, x0, shooting);
   if (is_rolled) {
     if (plan->violation <= s->options.constraint_tolerance) s->progress.guess_cost = plan->cost;
     keep_as_fallback(plan);
@@ -58,22 +63,25 @@ COLD Status catch_fall(Solver *s) {
   real x0[NX];
   copy(x0, plan->knot[0].z, NX);
   hold_start(plan);
-  s->progress.has_fallen = false, plan->iterations++;
-  const bool is_held = !MULTIPLE_SHOOTING || adopt_rollout(s, x0, SHOOT_NOT, INFINITE);
+  s->progress.has_fallen = false;
+  const bool is_held = !MULTIPLE_SHOOTING || adopt_rollout(s, x0, SHOOT_NOT);
+  const bool has_defects = s->has_defects;
   s->has_defects = true;
   const bool has_gains = is_held && find_step(s) == STATUS_RUNNING;
-  s->has_defects = false, s->step_size = 1, s->progress.drift = INFINITE;
-  for (int k = 0; k < plan->horizon && has_gains; k++)
-    for (int a = 0; a < NU; a++) plan->knot[k].z[NX + a] += s->step[k].k[a];
+  s->step_size = 1, s->progress.drift = INFINITE;
   // A step of one iteration has no time to go back.
   const real to_beat = is_single_step(plan) ? INFINITE : smaller(fall_cost, fall_cost / FALLEN);
-  if (has_gains && adopt_rollout(s, x0, SHOOT_SINGLE, to_beat)) return STATUS_RUNNING;
+  const bool is_caught = has_gains && adopt_step(s, x0, 1, SHOOT_SINGLE, to_beat);
+  const bool has_time = has_joints(s) || (MULTIPLE_SHOOTING && !plan->is_real_time);
+  s->progress.has_step = has_gains && has_time && !is_caught;
+  s->has_defects = s->progress.has_step && has_defects;
+  plan->iterations += !s->progress.has_step;
+  if (is_caught || s->progress.has_step) return STATUS_RUNNING;
 
   restore_plan(plan);
   copy(plan->knot[0].z, x0, NX);
-  const bool has_time = has_joints(s) || (MULTIPLE_SHOOTING && !plan->is_real_time);
   if (has_time) hold_start(plan);
-  if (adopt_rollout(s, x0, has_time ? SHOOT_NOT : SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  if (adopt_rollout(s, x0, has_time ? SHOOT_NOT : SHOOT_SINGLE)) return STATUS_RUNNING;
   return find_not_finite(plan, x0);
 }
 
@@ -91,13 +99,13 @@ OUTLINE void regain(Solver *s) {
 // Follow the last plan's feedback from the new state.
 OUTLINE Status start_warm(Solver *s, const real x0[NX]) {
   if (s->plan.is_restored) regain(s);
-  if (adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  if (adopt_rollout(s, x0, SHOOT_SINGLE)) return STATUS_RUNNING;
   // That plan may never do again, so the guess gets a try.
   for (int k = 0; k < s->plan.horizon; k++) {
     memset(s->plan.knot[k].K, 0, sizeof s->plan.knot[k].K);
     copy(s->plan.knot[k].z + NX, s->plan.knot[k].guess, NU);
   }
-  if (adopt_rollout(s, x0, SHOOT_SINGLE, INFINITE)) return STATUS_RUNNING;
+  if (adopt_rollout(s, x0, SHOOT_SINGLE)) return STATUS_RUNNING;
   return find_not_finite(&s->plan, x0);
 }
 

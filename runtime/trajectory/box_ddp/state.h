@@ -63,6 +63,7 @@ typedef struct {
   int exact_wait, exact_patience;  // iterations until exact Hessians are tried again
   bool is_cold, is_exact, is_indefinite;
   bool has_fallen;     // under the guess
+  bool has_step;       // from a catch of that fall which failed, so the iteration needs no sweep
   bool is_confirming;  // an optimum that was found under regularisation
   bool is_single;      // whether multiple shooting was given up
   bool is_handed_over;
