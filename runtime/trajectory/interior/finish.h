@@ -102,7 +102,8 @@ OUTLINE bool is_cost_resolved(Interior *ip, const Plan *plan) {
     const Block *block = &ip->block[first / LANES], *after = block_after(ip, plan, first);
     for (int i = 0; i < NX_MODEL; i++) {
       const vreal costate = shift_lanes(block->costate[i], after->costate[i]);
-      const vreal open = vlarger(vfabs(block->defect[i]), LAST_DIGIT * ROUNDING * vfabs(block->z[i]));
+      const vreal open =
+          vlarger(vfabs(block->defect[i]), LAST_DIGIT * ROUNDING * vfabs(block->z[i]));
       worth += only(knots_from(first) < (real)plan->horizon, vfabs(costate) * open);
     }
     FOR_ROWS (i, plan) {
